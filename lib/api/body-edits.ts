@@ -1,0 +1,191 @@
+import { JsonBytes, keysNamed } from '../json/json-bytes.js'
+import { CLOSE_BRACE, isObject, type JsonObject, skipSpace } from '../json/syntax.js'
+import type { Api } from './call.js'
+import { asCap, BEDROCK_INVOKE_CAPS, CAP_FIELDS, type FieldPath, GEMINI_CAPS } from './output-cap.js'
+
+/** Changes to a body. They are worked out once, then made to its bytes or to a parsed copy. */
+interface Edit {
+  readonly value: number | true
+  /** The field that gets the value whether it is there or not. */
+  readonly required: FieldPath
+  /** Fields that get the value only if they are there. */
+  readonly optional: readonly FieldPath[]
+  /** Whether a value that is there may stay. */
+  accepts(current: unknown, isRequired: boolean): boolean
+}
+
+const INCLUDE_USAGE: Edit = {
+  value: true,
+  required: ['stream_options', 'include_usage'],
+  optional: [],
+  accepts: (current) => current === true
+}
+
+const KEYS = keysNamed(new Set(['model', 'stream_options', 'include_usage', ...CAP_FIELDS.flat()]))
+
+const MISTRAL_MODEL =
+  /^(?:ft:)?(?:open-)?(?:mistral|mixtral|ministral|magistral|codestral|devstral|pixtral|voxtral)-[^/]*$/i
+/** Names in the style of a weights repository or of an Ollama tag are served by other software. */
+const SELF_HOSTED = /-instruct|\.gguf$|^(?!ft:).*:/i
+
+/** Mistral's hosted API rejects `stream_options`, and reports usage unasked. */
+export function refusesIncludeUsage(model: string | undefined): boolean {
+  return model !== undefined && MISTRAL_MODEL.test(model) && !SELF_HOSTED.test(model)
+}
+
+/** The cap fields that an API obeys. The first is the one to add. */
+function capFieldsOf(api: Api, body: JsonObject): readonly FieldPath[] {
+  switch (api) {
+    case 'openai_chat': {
+      // OpenAI's reasoning models refuse `max_tokens`; Mistral and DeepSeek know nothing else.
+      const model = typeof body.model === 'string' ? body.model : ''
+      return refusesIncludeUsage(model) || model.startsWith('deepseek-')
+        ? [['max_tokens']]
+        : [['max_completion_tokens'], ['max_tokens']]
+    }
+    case 'openai_completions':
+    case 'anthropic':
+    case 'cohere':
+      return [['max_tokens']]
+    case 'openai_responses':
+      return [['max_output_tokens']]
+    case 'gemini':
+      return GEMINI_CAPS
+    case 'bedrock_converse':
+      return [['inferenceConfig', 'maxTokens']]
+    case 'ollama':
+      return [['options', 'num_predict']]
+    case 'bedrock_invoke':
+    case 'other':
+      return (api === 'other' ? CAP_FIELDS : BEDROCK_INVOKE_CAPS).filter(
+        (path) => valueAt(body, path) !== undefined
+      )
+  }
+}
+
+function valueAt(body: JsonObject, [name, inner]: FieldPath): unknown {
+  const value = body[name]
+  if (inner === undefined) return value
+  return isObject(value) ? value[inner] : undefined
+}
+
+function capEdit(body: JsonObject, api: Api, cap: number): Edit | undefined {
+  const obeyed = capFieldsOf(api, body)
+  // Keep to the client's spelling: Gemini refuses a field that is given in both.
+  const required =
+    obeyed.find((path) => valueAt(body, path) != null) ??
+    obeyed.find((path) => path.length === 2 && valueAt(body, path) === null) ??
+    obeyed.find((path) => path.length === 2 && path[0] in body) ??
+    obeyed[0]
+  if (!required) return undefined
+  return {
+    value: cap,
+    required,
+    optional: CAP_FIELDS,
+    accepts: (current, isRequired) => (current === null ? !isRequired : (asCap(current) ?? Infinity) <= cap)
+  }
+}
+
+function isPath(path: FieldPath, name: string, inner: string | undefined): boolean {
+  return path[0] === name && path[1] === inner
+}
+
+function needsValue(edit: Edit, name: string, inner: string | undefined, current: unknown): boolean {
+  const isRequired = isPath(edit.required, name, inner)
+  return (
+    (isRequired || edit.optional.some((path) => isPath(path, name, inner))) &&
+    !edit.accepts(current, isRequired)
+  )
+}
+
+interface Member {
+  readonly name: string
+  readonly start: number
+  readonly end: number
+  readonly value: unknown
+  readonly members: Member[]
+}
+
+/** Makes an edit to every copy of a repeated key, so that it holds whichever a parser takes. */
+function editBytes(bytes: Buffer, editFor: (body: JsonObject) => Edit | undefined): Buffer | undefined {
+  const json = new JsonBytes(bytes)
+  const memberAt = (name: string, start: number, end: number): Member => {
+    return { name, start, end, value: json.shallowValue(start, end), members: [] }
+  }
+  const members: Member[] = []
+  const body: JsonObject = {}
+  const isJson = json.rootMembers(KEYS, (name, start, end) => {
+    const member = memberAt(name, start, end)
+    json.members(start, KEYS, (inner, from, to) => {
+      const child = memberAt(inner, from, to)
+      member.members.push(child)
+      ;(member.value as JsonObject)[inner] = child.value
+    })
+    members.push(member)
+    body[name] = member.value
+  })
+  const edit = isJson ? editFor(body) : undefined
+  if (!edit) return undefined
+
+  const pieces: Buffer[] = []
+  let copied = 0
+  const replace = (start: number, end: number, text: string): void => {
+    pieces.push(bytes.subarray(copied, start), Buffer.from(text))
+    copied = end
+  }
+  const prepend = (object: number, member: string): void => {
+    const isEmpty = bytes[skipSpace(bytes, object + 1)] === CLOSE_BRACE
+    replace(object + 1, object + 1, isEmpty ? member : `${member},`)
+  }
+
+  const value = String(edit.value)
+  const [outer, inner] = edit.required
+  const innerMember = `"${inner}":${value}`
+  if (!(outer in body)) prepend(json.root, `"${outer}":${inner === undefined ? value : `{${innerMember}}`}`)
+  for (const member of members) {
+    if (needsValue(edit, member.name, undefined, member.value)) {
+      replace(member.start, member.end, value)
+      continue
+    }
+    if (member.name === outer && inner !== undefined) {
+      if (!isObject(member.value)) replace(member.start, member.end, `{${innerMember}}`)
+      else if (!(inner in member.value)) prepend(member.start, innerMember)
+    }
+    for (const child of member.members) {
+      if (needsValue(edit, member.name, child.name, child.value)) replace(child.start, child.end, value)
+    }
+  }
+  return pieces.length === 0 ? bytes : Buffer.concat([...pieces, bytes.subarray(copied)])
+}
+
+function editParsed(body: JsonObject, edit: Edit): JsonObject {
+  const copy = { ...body }
+  for (const path of [edit.required, ...edit.optional]) {
+    const [name, inner] = path
+    const current = valueAt(copy, path)
+    if (current === undefined ? path !== edit.required : !needsValue(edit, name, inner, current)) continue
+    const holder = copy[name]
+    copy[name] =
+      inner === undefined ? edit.value : { ...(isObject(holder) ? holder : {}), [inner]: edit.value }
+  }
+  return copy
+}
+
+/** Sets `stream_options.include_usage`, and leaves every other byte as it is. */
+export function withIncludeUsage(bytes: Buffer): Buffer {
+  return editBytes(bytes, () => INCLUDE_USAGE) ?? bytes
+}
+
+/** Holds the output to `cap` tokens for each choice. Undefined if the API has no field that we can set. */
+export function withOutputCap(bytes: Buffer, api: Api, cap: number): Buffer | undefined {
+  return editBytes(bytes, (body) => capEdit(body, api, cap))
+}
+
+export function parsedWithIncludeUsage(body: object): object {
+  return editParsed(body as JsonObject, INCLUDE_USAGE)
+}
+
+export function parsedWithOutputCap(body: object, api: Api, cap: number): object | undefined {
+  const edit = capEdit(body as JsonObject, api, cap)
+  return edit && editParsed(body as JsonObject, edit)
+}

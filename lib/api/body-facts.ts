@@ -1,0 +1,218 @@
+import { JsonBytes, keysNamed } from '../json/json-bytes.js'
+import { isObject, type JsonObject } from '../json/syntax.js'
+import type { BodyFacts } from './call.js'
+import { measureMedia, MEDIA_PLACES, mediaOutline, opensLikeMedia } from './inline-media.js'
+import { asCap, CAP_FIELDS, GEMINI_CONFIGS } from './output-cap.js'
+
+/** The Responses API refuses a lower cap. */
+const LOWEST_RESPONSES_CAP = 16
+
+type Role = 'cap' | 'choices' | 'model' | 'stream' | 'usage' | 'background' | 'stored' | 'thinking' | 'input'
+
+/** The fields that matter, as a tree of names. */
+interface Field {
+  role: Role | undefined
+  readonly parent: Field | undefined
+  readonly children: Map<string, Field>
+}
+
+const BODY: Field = { role: undefined, parent: undefined, children: new Map() }
+const names = new Set(Object.keys(MEDIA_PLACES))
+
+function define(role: Role, paths: readonly (readonly string[])[]): void {
+  for (const path of paths) {
+    let field = BODY
+    for (const name of path) {
+      const child: Field = field.children.get(name) ?? { role: undefined, parent: field, children: new Map() }
+      field.children.set(name, child)
+      names.add(name)
+      field = child
+    }
+    field.role = role
+  }
+}
+
+define('cap', CAP_FIELDS)
+define('choices', [
+  ['n'],
+  ['best_of'],
+  ['num_generations'],
+  ...GEMINI_CONFIGS.flatMap((config) => [
+    [config, 'candidateCount'],
+    [config, 'candidate_count']
+  ])
+])
+define('model', [['model']])
+define('stream', [['stream']])
+define('usage', [['stream_options', 'include_usage']])
+define('background', [['background']])
+define('stored', [
+  ['previous_response_id'],
+  ['previous_interaction_id'],
+  ['conversation'],
+  ['conversation_id'],
+  ['prompt', 'id'],
+  ['cachedContent'],
+  ['cached_content']
+])
+define('thinking', [
+  ['thinking', 'budget_tokens'],
+  ['additionalModelRequestFields', 'thinking', 'budget_tokens'],
+  ['additionalModelRequestFields', 'reasoning_config', 'budget_tokens'],
+  ['reasoning', 'max_tokens']
+])
+define('input', [['input']])
+
+const KEYS = keysNamed(names)
+
+/** Lenient servers take these for `true`. */
+function isTrue(value: unknown): boolean {
+  return (
+    value === true || value === 1 || (typeof value === 'string' && /^(?:true|t|yes|y|on|1)$/i.test(value))
+  )
+}
+
+/** Lenient servers take a quoted number, Python's with underscores too. */
+function asCount(value: unknown): number {
+  return asCap(typeof value === 'string' ? Number(value.replaceAll('_', '')) : value) ?? 0
+}
+
+/**
+ * Gathers facts from fields in the order of the body. Parsers differ on a repeated key, so the
+ * reading that costs more is taken, and the last one where neither does.
+ */
+class Gatherer {
+  #model: string | undefined
+  #largestCap = 0
+  /** The cap fields whose last value is valid. With none, a provider may see no cap at all. */
+  #caps: Field[] = []
+  #choices = 1
+  #stream = false
+  #includesUsage = false
+  #refusesUsage = false
+  #background = false
+  #usesStoredContext = false
+  #lowestCap = 1
+
+  take(field: Field, value: unknown): void {
+    const isReplaced = (cap: Field): boolean => cap === field || cap.parent === field
+    if (this.#caps.some(isReplaced)) this.#caps = this.#caps.filter((cap) => !isReplaced(cap))
+    switch (field.role) {
+      case 'cap': {
+        const cap = asCap(value)
+        if (cap === undefined) return
+        this.#caps.push(field)
+        this.#largestCap = Math.max(this.#largestCap, cap)
+        return
+      }
+      case 'choices':
+        this.#choices = Math.max(this.#choices, asCount(value))
+        return
+      case 'model':
+        this.#model = typeof value === 'string' && value !== '' ? value : undefined
+        return
+      case 'stream':
+        this.#stream = isTrue(value)
+        return
+      case 'usage':
+        this.#includesUsage = value === true
+        this.#refusesUsage ||= value !== true
+        return
+      case 'background':
+        this.#background ||= isTrue(value)
+        return
+      case 'stored':
+        this.#usesStoredContext ||= Boolean(value)
+        return
+      case 'thinking':
+        this.#lowestCap = Math.max(this.#lowestCap, Math.min(asCount(value) + 1, Number.MAX_SAFE_INTEGER))
+        return
+      case 'input':
+        this.#lowestCap = Math.max(this.#lowestCap, LOWEST_RESPONSES_CAP)
+        return
+      case undefined:
+        if (field === STREAM_OPTIONS) this.#includesUsage = false
+    }
+  }
+
+  facts(byteLength: number, media: { count: number; bytes: number }): BodyFacts {
+    const isResponses = this.#caps.includes(RESPONSES_CAP)
+    return {
+      model: this.#model,
+      outputCap: this.#caps.length > 0 ? this.#largestCap : undefined,
+      choices: this.#choices,
+      textBytes: Math.max(0, byteLength - media.bytes),
+      mediaCount: media.count,
+      stream: this.#stream,
+      includesUsage: this.#includesUsage && !this.#refusesUsage,
+      background: this.#background,
+      usesStoredContext: this.#usesStoredContext,
+      lowestCap: Math.max(this.#lowestCap, isResponses ? LOWEST_RESPONSES_CAP : 1)
+    }
+  }
+}
+
+const STREAM_OPTIONS = BODY.children.get('stream_options')!
+const RESPONSES_CAP = BODY.children.get('max_output_tokens')!
+const NO_MEDIA = { count: 0, bytes: 0 }
+
+/** The facts of a request body, without building its tree. Undefined if it is not a JSON object. */
+export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
+  const gatherer = new Gatherer()
+  let isWellFormed = true
+  let mayHoldMedia = false
+  let outline: JsonObject | undefined
+  const json = new JsonBytes(bytes, (start) => {
+    mayHoldMedia ||= opensLikeMedia(bytes, start)
+  })
+
+  const visit = (field: Field | undefined, start: number, end: number): void => {
+    if (!field) return
+    const needsValue = field.role !== undefined && field.role !== 'input'
+    gatherer.take(field, needsValue ? json.shallowValue(start, end) : undefined)
+    if (field.children.size === 0 || !json.isObject(start)) return
+    if (json.members(start, KEYS, (name, from, to) => visit(field.children.get(name), from, to)) < 0) {
+      isWellFormed = false
+    }
+  }
+  const isJson = json.rootMembers(KEYS, (name, start, end) => {
+    visit(BODY.children.get(name), start, end)
+    if (mayHoldMedia && name in MEDIA_PLACES) (outline ??= {})[name] = mediaOutline(json, start, end)
+  })
+  return isJson && isWellFormed
+    ? gatherer.facts(bytes.length, outline ? measureMedia(outline) : NO_MEDIA)
+    : undefined
+}
+
+/** About the length of a value as JSON. Unlike `JSON.stringify`, it takes any depth, and cycles. */
+function jsonLength(body: object): number {
+  const containers = new Set([body])
+  let length = 0
+  for (const container of containers) {
+    if (ArrayBuffer.isView(container)) continue
+    const isArray = Array.isArray(container)
+    for (const [name, value] of Object.entries(container) as [string, unknown][]) {
+      length += isArray ? 1 : name.length + 4
+      if (typeof value === 'object' && value !== null) containers.add(value)
+      else length += typeof value === 'string' ? Buffer.byteLength(value) + 2 : String(value).length
+    }
+    length += 1
+  }
+  return length
+}
+
+/** The facts of a body that is already parsed. `byteLength` is its size as it was sent, if known. */
+export function parsedBodyFacts(body: object, byteLength: number | undefined): BodyFacts {
+  const gatherer = new Gatherer()
+  const visit = (holder: JsonObject, parent: Field): void => {
+    for (const name in holder) {
+      const field = parent.children.get(name)
+      if (!field) continue
+      const value = holder[name]
+      gatherer.take(field, value)
+      if (field.children.size > 0 && isObject(value)) visit(value, field)
+    }
+  }
+  visit(body as JsonObject, BODY)
+  return gatherer.facts(byteLength ?? jsonLength(body), measureMedia(body as JsonObject))
+}

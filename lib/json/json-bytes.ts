@@ -1,0 +1,148 @@
+import { KeyTable } from './key-table.js'
+import {
+  BACKSLASH,
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  closingQuote,
+  COLON,
+  COMMA,
+  containerEnd,
+  contentStart,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+  skipSpace,
+  SPACE,
+  tryParse
+} from './syntax.js'
+
+/** Takes a member's name and where its value lies. */
+export type MemberVisitor = (name: string, start: number, end: number) => void
+
+// Python's parser, and so many model servers, also take NaN and Infinity.
+const NUMBER = /^(?:-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|NaN|-?Infinity)$/
+const LITERALS = new KeyTable([true, false, null].map((value) => [String(value), value]))
+const LONGEST_ESCAPED_KEY = 256
+const ZERO = 0x30
+
+export function keysNamed(names: Iterable<string>): KeyTable<string> {
+  return new KeyTable([...names].map((name) => [name, name]))
+}
+
+function hasBackslash(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH) return true
+  return false
+}
+
+/** Walks a whole JSON text one level at a time, and decodes only the values asked for. */
+export class JsonBytes {
+  readonly bytes: Buffer
+  readonly root: number
+  readonly #onLongString: ((textStart: number) => void) | undefined
+
+  /** `onLongString` hears of long strings inside the objects and arrays that are stepped over. */
+  constructor(bytes: Buffer, onLongString?: (textStart: number) => void) {
+    this.bytes = bytes
+    this.root = contentStart(bytes)
+    this.#onLongString = onLongString
+  }
+
+  isObject(start: number): boolean {
+    return this.bytes[start] === OPEN_BRACE
+  }
+
+  isArray(start: number): boolean {
+    return this.bytes[start] === OPEN_BRACKET
+  }
+
+  /** Visits the root's members. False if the text is not one well-formed object. */
+  rootMembers(keys: KeyTable<string>, visit: MemberVisitor): boolean {
+    const end = this.members(this.root, keys, visit)
+    return end >= 0 && skipSpace(this.bytes, end) === this.bytes.length
+  }
+
+  /** Visits the members named in `keys`, duplicates too. Returns the object's end, or -1 if malformed. */
+  members(start: number, keys: KeyTable<string>, visit: MemberVisitor): number {
+    const { bytes } = this
+    if (!this.isObject(start)) return -1
+    let at = skipSpace(bytes, start + 1)
+    if (bytes[at] === CLOSE_BRACE) return at + 1
+    while (bytes[at] === QUOTE) {
+      const quote = closingQuote(bytes, at + 1)
+      if (quote < 0) break
+      const colon = skipSpace(bytes, quote + 1)
+      if (bytes[colon] !== COLON) break
+      const valueStart = skipSpace(bytes, colon + 1)
+      const valueEnd = this.#valueEnd(valueStart)
+      if (valueEnd < 0) break
+      const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
+      if (name !== undefined) visit(name, valueStart, valueEnd)
+      at = skipSpace(bytes, valueEnd)
+      if (bytes[at] === CLOSE_BRACE) return at + 1
+      if (bytes[at] !== COMMA) break
+      at = skipSpace(bytes, at + 1)
+    }
+    return -1
+  }
+
+  /** Visits an array's elements, up to the first malformed one. */
+  elements(start: number, visit: (start: number, end: number) => void): void {
+    let at = start
+    do {
+      const valueStart = skipSpace(this.bytes, at + 1)
+      const valueEnd = this.#valueEnd(valueStart)
+      if (valueEnd < 0) return
+      visit(valueStart, valueEnd)
+      at = skipSpace(this.bytes, valueEnd)
+    } while (this.bytes[at] === COMMA)
+  }
+
+  /** A string, number, boolean or null. An object or array comes back empty. */
+  shallowValue(start: number, end: number): unknown {
+    const { bytes } = this
+    if (bytes[start] === QUOTE) {
+      return hasBackslash(bytes, start, end)
+        ? tryParse(bytes.toString('utf8', start, end))
+        : bytes.toString('utf8', start + 1, end - 1)
+    }
+    if (this.isObject(start)) return {}
+    if (this.isArray(start)) return []
+    return this.#bareValue(start, end)
+  }
+
+  #bareValue(start: number, end: number): number | boolean | null | undefined {
+    const { bytes } = this
+    let whole = 0
+    let at = start
+    for (; at < end && bytes[at]! >= ZERO && bytes[at]! <= ZERO + 9; at++)
+      whole = whole * 10 + bytes[at]! - ZERO
+    if (at === end && bytes[start] !== ZERO && end - start < 16) return whole
+    const literal = LITERALS.find(bytes, start, end)
+    if (literal !== undefined) return literal
+    const text = bytes.toString('latin1', start, end)
+    return NUMBER.test(text) ? Number(text) : undefined
+  }
+
+  #valueEnd(start: number): number {
+    const { bytes } = this
+    if (bytes[start] === QUOTE) {
+      const quote = closingQuote(bytes, start + 1)
+      return quote < 0 ? -1 : quote + 1
+    }
+    if (this.isObject(start) || this.isArray(start)) return containerEnd(bytes, start, this.#onLongString)
+    let end = start
+    for (; end < bytes.length; end++) {
+      const byte = bytes[end]!
+      if (byte <= SPACE || byte === COMMA || byte === CLOSE_BRACE || byte === CLOSE_BRACKET) break
+    }
+    return end === start || this.#bareValue(start, end) === undefined ? -1 : end
+  }
+
+  #escapedName(keys: KeyTable<string>, start: number, end: number): string | undefined {
+    if (end - start > LONGEST_ESCAPED_KEY || !hasBackslash(this.bytes, start, end)) return undefined
+    const name = this.shallowValue(start, end)
+    if (typeof name !== 'string') return undefined
+    const decoded = Buffer.from(name)
+    return keys.find(decoded, 0, decoded.length)
+  }
+}

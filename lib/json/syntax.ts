@@ -1,0 +1,88 @@
+export const LF = 0x0a
+export const CR = 0x0d
+export const SPACE = 0x20
+export const QUOTE = 0x22
+export const COMMA = 0x2c
+export const COLON = 0x3a
+export const OPEN_BRACKET = 0x5b
+export const BACKSLASH = 0x5c
+export const CLOSE_BRACKET = 0x5d
+export const OPEN_BRACE = 0x7b
+export const CLOSE_BRACE = 0x7d
+
+export type JsonObject = Record<string, unknown>
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** The value of a JSON text, or undefined if it is malformed. */
+export function tryParse(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}
+
+export function skipSpace(bytes: Buffer, from: number): number {
+  let at = from
+  while (at < bytes.length && bytes[at]! <= SPACE) at++
+  return at
+}
+
+/** Where the content starts, after any byte order mark and white space. */
+export function contentStart(bytes: Buffer): number {
+  return skipSpace(bytes, bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0)
+}
+
+/** A native search costs about as much as looking at this many bytes. */
+export const NATIVE_SEARCH_BYTES = 40
+
+/** Whether an odd number of backslashes lies just before `at`, looking no further back than `from`. */
+export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
+  let first = at
+  while (first > from && bytes[first - 1] === BACKSLASH) first--
+  return (at - first) % 2 === 1
+}
+
+/** The quote that closes the string whose text starts at `from`, or -1. */
+export function closingQuote(bytes: Buffer, from: number): number {
+  let at = from
+  for (;;) {
+    const stop = Math.min(at + NATIVE_SEARCH_BYTES, bytes.length)
+    while (at < stop) {
+      const byte = bytes[at]
+      if (byte === QUOTE) return at
+      at += byte === BACKSLASH ? 2 : 1
+    }
+    const quote = bytes.indexOf(QUOTE, at)
+    if (quote < 0 || !isEscaped(bytes, at, quote)) return quote
+    at = quote + 1
+  }
+}
+
+/**
+ * The position after the object or array that opens at `start`, or -1 if it does not close.
+ * Brackets are counted, not matched, so nesting costs no memory.
+ */
+export function containerEnd(
+  bytes: Buffer,
+  start: number,
+  onLongString?: (textStart: number) => void
+): number {
+  let depth = 0
+  for (let at = start; at < bytes.length; at++) {
+    const byte = bytes[at]
+    if (byte === QUOTE) {
+      const quote = closingQuote(bytes, at + 1)
+      if (quote < 0) return -1
+      if (quote - at > LONG_STRING_BYTES) onLongString?.(at + 1)
+      at = quote
+    } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++
+    else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --depth === 0) return at + 1
+  }
+  return -1
+}
+
+export const LONG_STRING_BYTES = 256

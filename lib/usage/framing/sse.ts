@@ -1,0 +1,69 @@
+import { CR, LF } from '../../json/syntax.js'
+import type { EventSyntax, Feeder } from './events.js'
+import type { Scanner } from './scanner.js'
+
+const DATA_FIELD = Buffer.from('data:')
+const CLOSING_LINE = /^ ?\[DONE\]$/
+const SHORT_LINE_BYTES = 512
+
+/** Whether `byte` ends an empty line, and so an event. Lines end in LF, CRLF or CR. */
+export function endsEvent(previous: number | undefined, byte: number | undefined): boolean {
+  return byte === LF ? previous === LF : byte === CR && (previous === LF || previous === CR)
+}
+
+/** The start of the event that holds `at`, no earlier than `floor`. */
+export function eventStart(bytes: Buffer, at: number, floor: number): number {
+  for (let last = at - 1; last > floor; last--) {
+    if (bytes[last]! > CR || !endsEvent(bytes[last - 1], bytes[last])) continue
+    if (bytes[last] === LF || bytes[last + 1] !== LF) return last + 1
+    if (last + 1 < at) return last + 2
+  }
+  return floor
+}
+
+function lineEnd(bytes: Buffer, from: number): number {
+  const stop = Math.min(from + SHORT_LINE_BYTES, bytes.length)
+  for (let at = from; at < stop; at++) if (bytes[at] === LF || bytes[at] === CR) return at
+  const lf = bytes.indexOf(LF, stop)
+  const line = bytes.subarray(stop, lf < 0 ? bytes.length : lf)
+  const cr = line.indexOf(CR)
+  return stop + (cr < 0 ? line.length : cr)
+}
+
+function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
+  /** How much of `data:` the line has matched, or -1 on a line of another kind. */
+  let matched = 0
+  let previous = LF
+  return (bytes, from) => {
+    let at = from
+    while (at < bytes.length) {
+      const byte = bytes[at]!
+      if (byte === LF || byte === CR) {
+        const isLast = endsEvent(previous, byte)
+        previous = byte
+        matched = 0
+        at++
+        if (!isLast) continue
+        scanner.end()
+        return at
+      }
+      previous = byte
+      if (matched >= 0 && matched < DATA_FIELD.length) {
+        // A byte order mark may stand before the first field.
+        if (matched > 0 || byte < 0x80) matched = byte === DATA_FIELD[matched] ? matched + 1 : -1
+        at++
+        continue
+      }
+      const end = lineEnd(bytes, at)
+      if (matched > 0) {
+        if (end - at < 8 && CLOSING_LINE.test(bytes.toString('latin1', at, end))) onClosingLine()
+        scanner.write(bytes.subarray(at, end))
+      }
+      at = end
+    }
+    return -1
+  }
+}
+
+/** Server-sent events. Only `data` lines are read. */
+export const SSE: EventSyntax = { eventStart, feeder }

@@ -1,0 +1,25 @@
+import { count, details, type Provider, splitInclusive } from './provider.js'
+
+/** The Responses API, and OpenAI's image and transcription endpoints. */
+export const openaiResponses: Provider = {
+  usagePaths: ['usage', 'response.usage'],
+  finishTypes: ['response.output_text.done', 'response.function_call_arguments.done'],
+  textKeys: ['text', 'arguments', 'refusal'],
+  echoKeys: ['metadata', 'tools', 'instructions'],
+  totalField: 'total_tokens',
+  recognises: (fields) =>
+    (fields.input_tokens ?? fields.output_tokens) != null &&
+    (fields.total_tokens ??
+      fields.input_tokens_details ??
+      details(fields.output_tokens_details).reasoning_tokens) != null,
+  split(fields) {
+    const inputDetails = details(fields.input_tokens_details ?? fields.input_token_details)
+    return splitInclusive({
+      prompt: count(fields.input_tokens),
+      cached: count(inputDetails.cached_tokens),
+      written: count(inputDetails.cache_write_tokens),
+      completion: count(fields.output_tokens),
+      reasoning: count(details(fields.output_tokens_details).reasoning_tokens)
+    })
+  }
+}

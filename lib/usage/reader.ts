@@ -1,0 +1,110 @@
+import { CLOSE_BRACE, contentStart, CR, LF, OPEN_BRACE, OPEN_BRACKET } from '../json/syntax.js'
+import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
+import { EventFraming } from './framing/events.js'
+import type { Framing } from './framing/framing.js'
+import { JsonFraming } from './framing/json.js'
+import { NDJSON } from './framing/ndjson.js'
+import { SSE } from './framing/sse.js'
+import { reportOf } from './normalize.js'
+import { usageInHeaders } from './providers/bedrock-invoke.js'
+import { Tally } from './tally.js'
+import type { Reading, UsageReader } from './usage.js'
+
+/** Chunks wait until there is this much, because one long search is far cheaper than many short ones. */
+const BATCH_BYTES = 16 * 1024
+const MAX_BATCH_CHUNKS = 256
+/** A larger chunk is read in slices, which bounds the text that is made of it. */
+const SLICE_BYTES = 64 * 1024
+const STREAM_TYPE = /event-?stream|ndjson|jsonl|stream\+json/i
+
+/** All readers share it: a batch is put together and read within one call. */
+const batchSpace = Buffer.allocUnsafeSlow(2 * BATCH_BYTES)
+
+/** Whether the first line is a whole object, and no part of a larger one can follow. */
+function startsWithJsonLine(bytes: Buffer, start: number): boolean {
+  const lf = bytes.indexOf(LF, start)
+  return (
+    lf > 0 && bytes[lf + 1] === OPEN_BRACE && bytes[bytes[lf - 1] === CR ? lf - 2 : lf - 1] === CLOSE_BRACE
+  )
+}
+
+/** The first bytes decide, because content types are often wrong. Undefined if they do not tell yet. */
+function framingOf(bytes: Buffer, tally: Tally): Framing | undefined {
+  // An event stream opens with a message length, whose high byte is 0 or 1.
+  if (bytes[0]! <= 1) return new AwsEventStreamFraming(tally)
+  const start = contentStart(bytes)
+  const first = bytes[start]
+  if (first === undefined || first >= 0x80) return undefined
+  if (first === OPEN_BRACKET) return new JsonFraming(tally, { isArray: true })
+  if (first !== OPEN_BRACE) return new EventFraming(tally, SSE)
+  return startsWithJsonLine(bytes, start)
+    ? new EventFraming(tally, NDJSON)
+    : new JsonFraming(tally, { isArray: false })
+}
+
+class ResponseReader implements UsageReader {
+  readonly #header: (name: string) => unknown
+  readonly #tally = new Tally()
+  #framing: Framing | undefined
+  #batch: Buffer[] = []
+  #batchBytes = 0
+
+  constructor(header: (name: string) => unknown) {
+    this.#header = header
+  }
+
+  get streamed(): boolean {
+    if (!this.#framing?.streamed) this.#flush()
+    return this.#framing?.streamed === true || STREAM_TYPE.test(String(this.#header('content-type')))
+  }
+
+  write(chunk: Buffer): void {
+    if (chunk.length >= BATCH_BYTES) {
+      this.#flush()
+      for (let at = 0; at < chunk.length; at += SLICE_BYTES) this.#take(chunk.subarray(at, at + SLICE_BYTES))
+      return
+    }
+    this.#batchBytes += chunk.length
+    if (this.#batch.push(chunk) >= MAX_BATCH_CHUNKS || this.#batchBytes >= BATCH_BYTES) this.#flush()
+  }
+
+  hasFinished(): boolean {
+    this.#flush()
+    return this.streamed && this.#tally.hasFinished()
+  }
+
+  read(): Reading {
+    this.#flush()
+    this.#framing?.end()
+    const reading = this.#tally.read({ streamed: this.#framing?.streamed === true })
+    if (reading.final) return reading
+    const fields = usageInHeaders(this.#header)
+    const usage = fields && reportOf(fields)?.usage
+    return usage ? { ...reading, usage, final: true } : reading
+  }
+
+  #flush(): void {
+    const batch = this.#batch
+    if (batch.length === 0) return
+    this.#batch = []
+    this.#batchBytes = 0
+    if (batch.length === 1) return this.#take(batch[0]!)
+    let length = 0
+    for (const chunk of batch) {
+      batchSpace.set(chunk, length)
+      length += chunk.length
+    }
+    this.#take(batchSpace.subarray(0, length))
+  }
+
+  #take(bytes: Buffer): void {
+    if (bytes.length === 0) return
+    this.#framing ??= framingOf(bytes, this.#tally)
+    this.#framing?.write(bytes)
+  }
+}
+
+/** Reads the usage of one response. `header` looks up a response header by its lower-case name. */
+export function createUsageReader(header: (name: string) => unknown): UsageReader {
+  return new ResponseReader(header)
+}

@@ -37,7 +37,8 @@ export function contentStart(bytes: Buffer): number {
 }
 
 /** A native search costs about as much as looking at this many bytes. */
-export const NATIVE_SEARCH_BYTES = 40
+const NATIVE_SEARCH_BYTES = 24
+const CROWDED_BYTES = 512
 
 /** Whether an odd number of backslashes lies just before `at`, looking no further back than `from`. */
 export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
@@ -48,17 +49,34 @@ export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
 
 /** The quote that closes the string whose text starts at `from`, or -1. */
 export function closingQuote(bytes: Buffer, from: number): number {
+  const stop = Math.min(from + NATIVE_SEARCH_BYTES, bytes.length)
+  const at = walkToQuote(bytes, from, stop)
+  return at < stop ? at : searchClosingQuote(bytes, at)
+}
+
+/** Steps over escapes to the first quote. Without one, it ends at `stop` or just after. */
+function walkToQuote(bytes: Buffer, from: number, stop: number): number {
   let at = from
+  for (; at < stop; at++) {
+    const byte = bytes[at]
+    if (byte === QUOTE) break
+    if (byte === BACKSLASH) at++
+  }
+  return at
+}
+
+function searchClosingQuote(bytes: Buffer, from: number): number {
+  let at = from
+  let wasNear = false
   for (;;) {
-    const stop = Math.min(at + NATIVE_SEARCH_BYTES, bytes.length)
-    while (at < stop) {
-      const byte = bytes[at]
-      if (byte === QUOTE) return at
-      at += byte === BACKSLASH ? 2 : 1
-    }
     const quote = bytes.indexOf(QUOTE, at)
     if (quote < 0 || !isEscaped(bytes, at, quote)) return quote
-    at = quote + 1
+    // Where escaped quotes crowd, as in JSON inside a string, walking beats searching for each.
+    const isNear = quote - at < NATIVE_SEARCH_BYTES
+    const stop = Math.min(quote + 1 + (isNear && wasNear ? CROWDED_BYTES : 0), bytes.length)
+    wasNear = isNear
+    at = walkToQuote(bytes, quote + 1, stop)
+    if (at < stop) return at
   }
 }
 

@@ -1,9 +1,9 @@
 import { CLOSE_BRACE, contentStart, CR, LF, OPEN_BRACE, OPEN_BRACKET } from '../json/syntax.js'
 import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
+import { GOOGLE_ARRAY, NDJSON, opensGoogleArray } from './framing/delimited.js'
 import { EventFraming } from './framing/events.js'
 import type { Framing } from './framing/framing.js'
 import { JsonFraming } from './framing/json.js'
-import { NDJSON } from './framing/ndjson.js'
 import { SSE } from './framing/sse.js'
 import { reportOf } from './normalize.js'
 import { usageInHeaders } from './providers/bedrock-invoke.js'
@@ -35,6 +35,7 @@ function framingOf(bytes: Buffer, tally: Tally): Framing | undefined {
   const start = contentStart(bytes)
   const first = bytes[start]
   if (first === undefined || first >= 0x80) return undefined
+  if (opensGoogleArray(bytes)) return new EventFraming(tally, GOOGLE_ARRAY)
   if (first === OPEN_BRACKET) return new JsonFraming(tally, { isArray: true })
   if (first !== OPEN_BRACE) return new EventFraming(tally, SSE)
   return startsWithJsonLine(bytes, start)

@@ -12,6 +12,7 @@ export interface Findings {
 }
 
 const BYTES_PER_TOKEN = 4
+const TOOL_CALL_TOKENS = 10
 const MAX_MERGED_FIELDS = 256
 
 function merged(earlier: JsonObject, later: JsonObject): JsonObject {
@@ -37,7 +38,7 @@ export class Tally {
       this.#hasDeltas = true
       this.#textBytes = this.#textPieces = 0
     }
-    this.#textBytes += bytes
+    this.#textBytes += word.isToolName ? bytes + TOOL_CALL_TOKENS * BYTES_PER_TOKEN : bytes
     this.#textPieces++
     this.#hasTextAfterReport = true
     this.#hasFinished = false

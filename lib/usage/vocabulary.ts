@@ -1,4 +1,5 @@
 import { KeyTable } from '../json/key-table.js'
+import { LONG_STRING_BYTES } from '../json/syntax.js'
 import { PROVIDERS } from './providers/all.js'
 import type { Provider } from './providers/provider.js'
 
@@ -16,6 +17,8 @@ export interface Word {
   readonly isText: boolean
   /** A stream with text under this key repeats all of it under other keys. */
   readonly isDelta: boolean
+  /** Its value names a tool, whose call takes tokens that no text shows. */
+  readonly isToolName: boolean
   readonly isArguments: boolean
   readonly isEcho: boolean
 }
@@ -25,10 +28,11 @@ function listed(list: (provider: Provider) => readonly string[] | undefined): st
 }
 
 const DELTA_KEY = 'delta'
+const TOOL_NAME_KEY = 'name'
 const usagePaths = listed((provider) => provider.usagePaths)
 const openingUsagePaths = listed((provider) => provider.openingUsagePaths)
 const finishPaths = listed((provider) => provider.finishPaths)
-const textKeys = [DELTA_KEY, ...listed((provider) => provider.textKeys)]
+const textKeys = [DELTA_KEY, TOOL_NAME_KEY, ...listed((provider) => provider.textKeys)]
 const argumentKeys = listed((provider) => provider.argumentKeys)
 const echoKeys = listed((provider) => provider.echoKeys)
 const names = new Set([...textKeys, ...argumentKeys, ...echoKeys])
@@ -64,13 +68,12 @@ export const WORDS = new KeyTable<Word>(
       name,
       isText: textKeys.includes(name),
       isDelta: name === DELTA_KEY,
+      isToolName: name === TOOL_NAME_KEY,
       isArguments: argumentKeys.includes(name),
       isEcho: echoKeys.includes(name)
     }
   ])
 )
-
-export const LONGEST_WORD = Math.max(...[...names].map((name) => name.length))
 
 const finishTypes = listed((provider) => provider.finishTypes)
 export const FINISH_TYPES = new KeyTable(finishTypes.map((type) => [type, true]))
@@ -93,3 +96,15 @@ export const LANDMARK = new RegExp(
     `${anyOf([...markerKeys, ...finishTypes])}(?="(?!: ?(?:null|false))))`,
   'g'
 )
+
+/** How much of a string's start is enough to know a name, or to tell base64 from text. */
+export const HEAD_BYTES = 64
+
+/** Whether a delta is a piece of audio, which comes as base64 under the same key as text. */
+export function isAudio(key: Word, length: number, bytes: Buffer, start: number): boolean {
+  return (
+    key.isDelta &&
+    length > LONG_STRING_BYTES &&
+    /^[A-Za-z\d+/]+$/.test(bytes.toString('latin1', start, start + HEAD_BYTES))
+  )
+}

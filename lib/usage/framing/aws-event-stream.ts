@@ -1,8 +1,8 @@
 import { LF, SPACE } from '../../json/syntax.js'
 import type { Tally } from '../tally.js'
+import { NDJSON } from './delimited.js'
 import { EventFraming } from './events.js'
 import type { Framing } from './framing.js'
-import { NDJSON } from './ndjson.js'
 
 /** A message is its total length, its headers' length, a checksum, headers, a payload and a checksum. */
 const PRELUDE_BYTES = 12

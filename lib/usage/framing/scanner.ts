@@ -14,10 +14,9 @@ import {
 } from '../../json/syntax.js'
 import { reportOf } from '../normalize.js'
 import type { Findings, Tally } from '../tally.js'
-import { FINISH_TYPES, LONGEST_WORD, type Place, ROOT, type Word, WORDS } from '../vocabulary.js'
+import { FINISH_TYPES, HEAD_BYTES, isAudio, type Place, ROOT, type Word, WORDS } from '../vocabulary.js'
 
 const MAX_USAGE_BYTES = 256 * 1024
-const LONGEST_NAME = Math.max(LONGEST_WORD, 64)
 /** After this many bytes without a string, as in an embedding, native searches take over. */
 const LONG_RUN_BYTES = 128
 const LETTER_T = 0x74
@@ -118,7 +117,7 @@ export class Scanner {
 
   /** Ends the body or event, complete or not, and makes ready for another. */
   end(): void {
-    if (this.#key?.isText && this.#stringBytes > 0) this.#addText(this.#key, this.#stringBytes)
+    if (this.#key?.isText && this.#stringBytes > 0) this.#endSplitString()
     // A number may have lost digits to the cut. An object that parses is whole.
     if (this.#capture?.text.startsWith('{')) this.#endCapture('')
     this.#unmute()
@@ -128,30 +127,36 @@ export class Scanner {
     this.#word = this.#key = this.#place = this.#elementPlace = this.#capture = undefined
   }
 
-  #suspendString(bytes: Buffer, from: number): void {
-    if (this.#stringBytes < 0) {
-      this.#stringBytes = 0
-      this.#stringHead = ''
-    }
-    this.#stringBytes += bytes.length - from
-    if (this.#stringBytes <= LONGEST_NAME) this.#stringHead += bytes.toString('latin1', from)
-    this.#isEscaping = isEscaped(bytes, from, bytes.length)
+  #extendString(bytes: Buffer, start: number, end: number): void {
+    const wanted = HEAD_BYTES - this.#stringHead.length
+    if (wanted > 0) this.#stringHead += bytes.toString('latin1', start, Math.min(end, start + wanted))
+    this.#stringBytes += end - start
+  }
+
+  #suspendString(bytes: Buffer, start: number): void {
+    this.#stringBytes = 0
+    this.#stringHead = ''
+    this.#extendString(bytes, start, bytes.length)
+    this.#isEscaping = isEscaped(bytes, start, bytes.length)
   }
 
   /** Returns where the string that an earlier piece began is over. */
   #continueString(bytes: Buffer): number {
     const from = this.#isEscaping ? 1 : 0
-    this.#stringBytes += from
     const quote = closingQuote(bytes, from)
-    if (quote < 0) {
-      this.#suspendString(bytes, from)
-      return bytes.length
+    this.#extendString(bytes, 0, quote < 0 ? bytes.length : quote)
+    if (quote >= 0) {
+      this.#endSplitString()
+      return quote + 1
     }
-    const length = this.#stringBytes + quote - from
-    const name = length > LONGEST_NAME ? '' : this.#stringHead + bytes.toString('latin1', from, quote)
+    this.#isEscaping = isEscaped(bytes, from, bytes.length)
+    return bytes.length
+  }
+
+  #endSplitString(): void {
+    const head = Buffer.from(this.#stringHead, 'latin1')
+    this.#endString(head, 0, head.length, this.#stringBytes)
     this.#stringBytes = -1
-    this.#endString(Buffer.from(name, 'latin1'), 0, name.length, length)
-    return quote + 1
   }
 
   #endString(bytes: Buffer, start: number, end: number, length: number): void {
@@ -162,15 +167,13 @@ export class Scanner {
       return
     }
     const holds = this.#place?.holds
-    if (key.isText) this.#addText(key, length)
-    else if (holds === 'finish' ? length > 0 : holds === 'type' && FINISH_TYPES.find(bytes, start, end)) {
+    if (key.isText) {
+      const counts = length > 0 && this.#mutedDepth === 0 && !isAudio(key, length, bytes, start)
+      if (counts) this.#tally?.addText(key, length)
+    } else if (holds === 'finish' ? length > 0 : holds === 'type' && FINISH_TYPES.find(bytes, start, end)) {
       this.#found().hasFinished = true
     }
     this.#word = this.#key = this.#place = undefined
-  }
-
-  #addText(key: Word, length: number): void {
-    if (length > 0 && this.#mutedDepth === 0) this.#tally?.addText(key, length)
   }
 
   #endKey(): void {

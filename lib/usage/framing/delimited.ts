@@ -1,0 +1,31 @@
+import { OPEN_BRACKET } from '../../json/syntax.js'
+import type { EventSyntax } from './events.js'
+
+/** Events that each end in `terminator`. It has a line feed in it, which no JSON string can have. */
+function endingIn(terminator: string): EventSyntax {
+  const { length } = terminator
+  const needle = length === 1 ? terminator.charCodeAt(0) : Buffer.from(terminator)
+  return {
+    eventStart(bytes, at, floor) {
+      const found = at - length < floor ? -1 : bytes.lastIndexOf(needle, at - length)
+      return found < floor ? floor : found + length
+    },
+    feeder: (scanner) => (bytes, from) => {
+      const found = bytes.indexOf(needle, from)
+      scanner.write(bytes.subarray(from, found < 0 ? bytes.length : found + length))
+      if (found < 0) return -1
+      scanner.end()
+      return found + length
+    }
+  }
+}
+
+/** One JSON object on each line. */
+export const NDJSON = endingIn('\n')
+
+/** Google indents a streamed array so that only an element's closing brace starts a line. */
+export const GOOGLE_ARRAY = endingIn('\n}')
+
+export function opensGoogleArray(bytes: Buffer): boolean {
+  return bytes[0] === OPEN_BRACKET && bytes.toString('latin1', 0, 6) === '[{\n  "'
+}

@@ -1,0 +1,138 @@
+import {
+  BACKSLASH,
+  closingQuote,
+  COLON,
+  containerEnd,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+  SPACE
+} from '../../json/syntax.js'
+import type { Tally } from '../tally.js'
+import { isAudio, LANDMARK, type Word, WORDS } from '../vocabulary.js'
+
+export interface Skimmed {
+  /** Positions, in order, inside the events that may report usage or a finish. */
+  readonly markers: readonly number[]
+  /** Where the last generated text is, or -1. */
+  readonly lastText: number
+}
+
+/** The bytes from the closing quote of one piece of text to the opening quote of the next. */
+interface Gap {
+  readonly start: number
+  readonly end: number
+  readonly hasMarker: boolean
+}
+
+/** Bounds the work of one comparison. */
+const MAX_GAP_BYTES = 2048
+
+function isDigit(byte: number | undefined): boolean {
+  return byte! >= 0x30 && byte! <= 0x39
+}
+
+function quoteBefore(bytes: Buffer, at: number): number {
+  let quote = at - 1
+  while (quote >= 0 && bytes[quote] !== QUOTE) quote--
+  return quote
+}
+
+/** The key of the value that opens at `valueStart`, if it is a known one. */
+function keyBefore(bytes: Buffer, valueStart: number): Word | undefined {
+  const end = quoteBefore(bytes, valueStart)
+  return WORDS.find(bytes, quoteBefore(bytes, end) + 1, end)
+}
+
+/** Whether `at` lies in the string value of a key that means nothing to us, such as an id or padding. */
+function isInIgnoredString(bytes: Buffer, at: number): boolean {
+  const quote = quoteBefore(bytes, at)
+  const colon = bytes[quote - 1] === SPACE ? quote - 2 : quote - 1
+  return (
+    bytes[colon] === COLON &&
+    bytes[colon - 1] === QUOTE &&
+    bytes[at - 1] !== BACKSLASH &&
+    !keyBefore(bytes, quote)
+  )
+}
+
+/**
+ * Where the bytes at `from` stop repeating `gap`, or -1 if they differ from it in more than numbers
+ * and ignored strings.
+ */
+function repeatEnd(bytes: Buffer, view: DataView, gap: Gap, from: number): number {
+  const { end } = gap
+  let known = gap.start
+  let at = from
+  for (;;) {
+    const shift = at - known
+    const stop = Math.min(end, bytes.length - shift)
+    // A double is the widest value that compares without allocating.
+    while (known + 8 <= stop && view.getFloat64(known, true) === view.getFloat64(known + shift, true))
+      known += 8
+    while (known < stop && bytes[known] === bytes[known + shift]) known++
+    at = known + shift
+    if (known >= stop) return known === end ? at : -1
+
+    const isKnownDigit = isDigit(bytes[known])
+    if (isDigit(bytes[at - 1]) ? isKnownDigit || isDigit(bytes[at]) : isKnownDigit && isDigit(bytes[at])) {
+      while (isDigit(bytes[known])) known++
+      while (isDigit(bytes[at])) at++
+    } else if (isInIgnoredString(bytes, known)) {
+      known = closingQuote(bytes, known)
+      at = closingQuote(bytes, at)
+      if (known < 0 || at < 0) return -1
+    } else return -1
+  }
+}
+
+/**
+ * Counts the generated text in a run of whole events, and notes where they have markers.
+ * Most events differ from the one before only in their text. So once the search has crossed the gap
+ * between two texts, the next gaps are just compared with it, which is several times faster.
+ */
+export function skim(bytes: Buffer, tally: Tally): Skimmed {
+  const text = bytes.toString('latin1')
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+  const markers: number[] = []
+  let lastText = -1
+  let gapStart = -1
+  let hasMarker = false
+
+  LANDMARK.lastIndex = 0
+  while (LANDMARK.test(text)) {
+    let at = LANDMARK.lastIndex - 1
+    const byte = bytes[at]
+    if (byte !== QUOTE && byte !== OPEN_BRACE && byte !== OPEN_BRACKET) {
+      markers.push(at)
+      hasMarker = true
+      continue
+    }
+
+    const key = keyBefore(bytes, at)!
+    if (byte !== QUOTE) {
+      const end = containerEnd(bytes, at)
+      if (end < 0) break
+      if (key.isArguments && byte === OPEN_BRACE && tally.addText(key, end - at)) lastText = at
+      LANDMARK.lastIndex = end
+      gapStart = -1
+      continue
+    }
+
+    const isShort = gapStart >= 0 && at - gapStart < MAX_GAP_BYTES
+    const gap: Gap | undefined = isShort ? { start: gapStart, end: at + 1, hasMarker } : undefined
+    hasMarker = false
+    for (;;) {
+      gapStart = closingQuote(bytes, at + 1)
+      if (gapStart < 0) return { markers, lastText }
+      const length = gapStart - at - 1
+      if (length > 0 && !isAudio(key, length, bytes, at + 1) && tally.addText(key, length)) lastText = at
+      if (!gap) break
+      at = repeatEnd(bytes, view, gap, gapStart) - 1
+      if (at < 0) break
+      if (gap.hasMarker) markers.push(gapStart, at)
+    }
+    LANDMARK.lastIndex = gapStart
+  }
+  return { markers, lastText }
+}

@@ -1,0 +1,137 @@
+import type { LedgerError, StreamEntry } from '../ledger.js'
+import type { Address, ServerClock, StoredBudget } from './budget.js'
+import type { Keyspace } from './keyspace.js'
+import type { Reply } from './script.js'
+
+/** The indexes of `OPERATIONS` in operations.lua. */
+export const Code = {
+  admit: 1,
+  settle: 2,
+  record: 3,
+  renew: 4,
+  read: 5,
+  setUsage: 6,
+  setOverride: 7,
+  watch: 8,
+  refund: 9,
+  configure: 10
+} as const
+
+/** All that the store needs to settle a hold: the batch that took it, and its algorithm's mark of the time. */
+export interface Ticket {
+  readonly holder: number
+  readonly sequence: number
+  readonly mark: number
+}
+
+/** Something for the script to do. It may be encoded again if the batch it was in did not run. */
+export interface Operation {
+  /** The time of an injected clock when this was asked for. */
+  time?: number
+  /** Set while a caller waits, to when it stops waiting. Others are tried until they run. */
+  deadline?: number
+  /** Its caller was told that it failed, so it must not be sent again. */
+  isAbandoned?: boolean
+  /** It is meant for whenever it runs, and closing does not wait for it. */
+  readonly isUpkeep?: boolean
+  encode(batch: Batch): void
+  /** Reads exactly what the script replied to this operation. */
+  complete(reply: Reply, batch: Batch): void
+  fail(error: LedgerError): void
+}
+
+/** The server runs nothing else during a script, and a long one keeps this process waiting too. */
+const MOST_STEPS = 128
+
+/** The operations of one script call, with each key that they touch named once. */
+export class Batch {
+  readonly operations: Operation[] = []
+  /** Each step's code and then its arguments. */
+  readonly words: number[] = []
+  /** The script itself failed on it, so trying again is of no use. */
+  isPoisoned = false
+  private steps = 0
+  private readonly budgets: StoredBudget[] = []
+  private readonly accounts = new Map<string, number>()
+  private readonly accountBudgets: number[] = []
+  private readonly tickets: Ticket[] = []
+  private issued: Ticket[] = []
+  private readonly streams: string[] = []
+  private readonly fields: string[] = []
+
+  constructor(
+    readonly sequence: number,
+    readonly holder: number,
+    private readonly partition: number,
+    private readonly keyspace: Keyspace
+  ) {}
+
+  get isFull(): boolean {
+    return this.steps >= MOST_STEPS
+  }
+
+  /** The script's index of an account. */
+  account({ name, budget }: Address): number {
+    this.steps++
+    let index = this.accounts.get(name)
+    if (index === undefined) {
+      index = this.accountBudgets.push(indexIn(this.budgets, budget))
+      this.accounts.set(name, index)
+    }
+    return index
+  }
+
+  budget(budget: StoredBudget): number {
+    this.steps++
+    return indexIn(this.budgets, budget)
+  }
+
+  ticket(ticket: Ticket): number {
+    return indexIn(this.tickets, ticket)
+  }
+
+  record({ stream, maxLength, fields }: StreamEntry): void {
+    this.steps++
+    const first = this.fields.length + 1
+    for (const name in fields) this.fields.push(name, fields[name]!)
+    const index = indexIn(this.streams, this.keyspace.stream(this.partition, stream))
+    this.words.push(Code.record, index, maxLength, first, this.fields.length)
+  }
+
+  /** The arguments of EVALSHA after the script's name, in the order that batch.lua reads them. */
+  toArguments(sessionName: string, header: (string | number)[], serverClock: ServerClock): string[] {
+    const keys = [sessionName]
+    for (const budget of this.budgets) keys.push(budget.recordNames[this.partition]!)
+    for (const name of this.accounts.keys()) keys.push(name)
+    for (const budget of this.budgets) keys.push(budget.indexNames[this.partition]!)
+    keys.push(...this.streams)
+    const request = JSON.stringify([
+      ...header,
+      this.budgets.map((budget) => budget.settings(serverClock)),
+      this.accountBudgets,
+      this.tickets.map((ticket) => [ticket.holder, ticket.sequence, ticket.mark]),
+      this.words
+    ])
+    return [String(keys.length), ...keys, request, this.keyspace.channel, ...this.fields]
+  }
+
+  complete(reply: Reply): void {
+    const { holder, sequence } = this
+    this.issued = this.budgets.map((budget) => {
+      const ticket = { holder, sequence, mark: reply.next() }
+      budget.observe(this.partition, reply)
+      return ticket
+    })
+    for (const operation of this.operations) operation.complete(reply, this)
+  }
+
+  /** The ticket of the holds that this batch took from a budget. */
+  ticketFor(budget: StoredBudget): Ticket {
+    return this.issued[this.budgets.indexOf(budget)]!
+  }
+}
+
+/** The place of an item, counted from 1 as Lua does, after adding it if need be. */
+function indexIn<Item>(items: Item[], item: Item): number {
+  return items.lastIndexOf(item) + 1 || items.push(item)
+}

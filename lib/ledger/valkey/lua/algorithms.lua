@@ -1,0 +1,14 @@
+-- Each entry builds an algorithm, so that a batch pays only for those that it uses.
+-- An account has the algorithm's `usage`, and `held`, the sum of its holds.
+--   configure(budget, setting, detail)   sets budget.mark, which a hold hands back when it is settled
+--   load(account, budget)                brings the usage up to now, or starts it
+--   count(account, budget)               what counts against the capacity, holds included
+--   hold(account, amount)                optional: told of a new hold
+--   is_held(account, mark)               optional: whether a hold is still part of `held`
+--   settle(account, budget, mark, estimate, actual)   a hold has ended; a charge is one that had no estimate
+--   lapse(account, budget, mark, amount)              holds whose lease ran out become usage
+--   refund(account, budget, mark, amount)             takes back usage that was charged at a mark
+--   mark_at(budget, time)
+--   set_used(account, budget, used)
+--   ms_until(account, budget, level)     until at most `level` counts, were each hold settled as it is
+local ALGORITHMS = {}

@@ -82,20 +82,19 @@ export class StoredBudget implements Budget {
     return [algorithm.kind, ...limits, ...this.parameters(algorithm, serverClock)]
   }
 
-  /** First what identifies the algorithm's settings, then whatever else it needs. */
+  /** The algorithm's setting as the budget's record keeps it, then the arguments of its `configure`. */
   private parameters(algorithm: Algorithm, { now, offset }: ServerClock): unknown[] {
     switch (algorithm.kind) {
       case 'sliding_window':
-        return [algorithm.windowMs]
-      case 'token_bucket':
-        return [
-          algorithm.refillPerSecond,
-          this.rates.map(({ from, perSecond }) => [Math.floor(from + offset), perSecond])
-        ]
+        return [String(algorithm.windowMs), algorithm.windowMs]
+      case 'token_bucket': {
+        const changes = this.rates.map(({ from, perSecond }) => [Math.floor(from + offset), perSecond])
+        return [String(algorithm.refillPerSecond), algorithm.refillPerSecond, changes]
+      }
       case 'calendar':
         return [`${algorithm.period} ${algorithm.timeZone}`, this.boundaries(algorithm, now)]
       case 'concurrency':
-        return [0]
+        return ['']
     }
   }
 

@@ -1,17 +1,19 @@
 -- One key's share of a budget: its usage, the leases on its holds, and its override.
 
+local ACCOUNT, ACCOUNT_LENGTH = '<BdddddddddI4I4', 81
+local WHOLE_ACCOUNT = ACCOUNT .. 'c0c0'
 local DIGEST_LENGTH = 22
 -- A lapsed lease is remembered so that a late settlement replaces its estimate and does not add to it.
 local MOST_LAPSED_LEASES = 16
 
--- Returns what counts against the capacity, and keeps the budget's count of keys in step.
+-- Follows every change: works out what counts against the capacity, and keeps the budget's count of keys in step.
 local function recount(account, budget)
   local counted = budget.algorithm.count(account)
   local is_live = counted > 0 or account.holds > 0
   if is_live ~= account.is_live then
     account.is_live, budget.keys = is_live, budget.keys + (is_live and 1 or -1)
   end
-  return counted
+  account.counted = counted
 end
 
 local function count_holds(account, budget)
@@ -32,50 +34,55 @@ local function count_holds(account, budget)
   end
 end
 
+local UNUSED = encode(ACCOUNT, FORMAT, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+
 -- Returns false for a value in a format that we do not know, which is then left as it is.
-local function load_account(budget, stored, key)
-  if budget.is_foreign then return false end
-  local is_read, format, kept_until, idle_at, override, override_until, watched_until, leases, usage
-  if stored then
-    is_read, format, kept_until, idle_at, override, override_until, watched_until, leases, usage = pcall(decode, stored)
-    if not is_read or format ~= FORMAT or type(usage) ~= 'table' then return false end
-  else
-    kept_until, idle_at, override, override_until, watched_until, leases, usage = 0, 0, 0, 0, 0, {}, {}
-  end
+local function load_account(budget, stored)
+  stored = stored or UNUSED
+  if budget.is_foreign or not is_ours(stored, ACCOUNT_LENGTH) then return false end
+  local _, kept_until, idle_at, override, override_until, watched_until, a, b, c, d, lease_count, history_length, at =
+    decode(ACCOUNT, stored)
+  if #stored ~= ACCOUNT_LENGTH + lease_count * LEASE_LENGTH + history_length then return false end
   local account = {
-    budget = budget, key = key, kept_until = kept_until, idle_at = idle_at, is_live = idle_at > now,
+    budget = budget, kept_until = kept_until, idle_at = idle_at, is_live = idle_at > now, has_room = false,
     override = override, override_until = override_until, watched_until = watched_until,
-    leases = leases, usage = usage, holds = 0, held = 0
+    usage = { a, b, c, d }, history = history_length > 0 and stored:sub(-history_length) or '',
+    leases = decode_leases(stored, at, lease_count), holds = 0, held = 0, counted = 0
   }
   budget.algorithm.load(account, budget)
-  if #leases > 0 then count_holds(account, budget) end
+  if lease_count > 0 then count_holds(account, budget) end
   recount(account, budget)
   return account
 end
 
-local function save_account(account)
-  local budget, leases, kept_until = account.budget, account.leases, account.kept_until
-  local idle_at = now + min(budget.algorithm.ms_until(account, budget, 0), LONGEST_TTL)
-  for i = 1, #leases do
-    if leases[i][EXPIRES] > idle_at then idle_at = leases[i][EXPIRES] end
-  end
-  if idle_at ~= account.idle_at and (idle_at > now or account.idle_at > now) then
+local function save_account(account, key)
+  local budget, leases, usage, kept_until = account.budget, account.leases, account.usage, account.kept_until
+  local leased_until = 0
+  for i = 1, #leases do leased_until = max(leased_until, leases[i][EXPIRES]) end
+  local idle_at = max(leased_until, now + min(budget.algorithm.ms_until(account, budget, 0), LONGEST_TTL))
+
+  -- While a hold is open the index need only outlast its lease, since the settlement comes this way again.
+  local indexed_until = account.idle_at
+  local is_covered = leased_until > now and indexed_until >= leased_until
+  if idle_at ~= indexed_until and not is_covered and (idle_at > now or indexed_until > now) then
     local changes = budget.index_changes
     changes[#changes + 1] = idle_at
-    changes[#changes + 1] = account.key:sub(-DIGEST_LENGTH)
-    if idle_at > budget.needed_until then budget.needed_until = idle_at end
+    changes[#changes + 1] = key:sub(-DIGEST_LENGTH)
+    indexed_until, budget.needed_until = idle_at, max(budget.needed_until, idle_at)
   end
 
   local needed_until = max(idle_at, account.override_until, account.watched_until)
   if needed_until > now then
-    local keep_until = max(needed_until, kept_until)
+    -- A little slack spares most writes a new expiry.
+    local keep_until = needed_until > kept_until and needed_until + floor((needed_until - now) / 16) or kept_until
     local value = encode(
-      FORMAT, keep_until, idle_at, account.override, account.override_until, account.watched_until, leases, account.usage
+      WHOLE_ACCOUNT, FORMAT, keep_until, indexed_until, account.override, account.override_until, account.watched_until,
+      usage[1], usage[2], usage[3], usage[4], #leases, #account.history, encode_leases(leases), account.history
     )
-    store(account.key, value, keep_until, kept_until)
+    store(key, value, keep_until, kept_until)
   elseif kept_until > 0 then
-    call('DEL', account.key)
+    call('DEL', key)
   end
   -- Waiters try again by the clock too, so a user who may not publish loses only promptness.
-  if account.has_room and account.watched_until > now then redis.pcall('PUBLISH', ARGV[2], account.key) end
+  if account.has_room and account.watched_until > now then redis.pcall('PUBLISH', ARGV[2], key) end
 end

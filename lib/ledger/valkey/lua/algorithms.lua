@@ -1,7 +1,7 @@
 -- Each entry builds an algorithm, so that a batch pays only for those that it uses.
--- An account has the algorithm's `usage`, and `held`, the sum of its holds.
---   configure(budget, setting, detail)   sets budget.mark, which a hold hands back when it is settled
---   load(account, budget)                brings the usage up to now, or starts it
+-- An account has `held`, the sum of its holds, and for the algorithm four numbers in `usage` and a string, `history`.
+--   configure(budget, ...)               sets budget.mark, which a hold hands back when it is settled
+--   load(account, budget)                brings the usage up to now; a new account's is all zeros
 --   count(account, budget)               what counts against the capacity, holds included
 --   hold(account, amount)                optional: told of a new hold
 --   is_held(account, mark)               optional: whether a hold is still part of `held`

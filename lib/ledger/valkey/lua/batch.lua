@@ -4,16 +4,15 @@
 
 local STREAM_TTL = 400 * 86400000
 
-local stored_epoch, last_run, stored_replies = load_session(values[1])
-if stored_epoch ~= epoch or last_run ~= previous then return struct.pack('<dd', OUT_OF_STEP, now) end
+local stored_epoch, last_run, replies = load_session(values[1])
+if stored_epoch ~= epoch or last_run ~= previous then return encode('<dd', OUT_OF_STEP, now) end
 
-for i, settings in ipairs(request[9]) do
+for i, settings in ipairs(budget_settings) do
   budgets[i] = load_budget(settings, values[1 + i], KEYS[1 + i], KEYS[1 + budget_count + account_count + i])
-  if not budgets[i].mark then return struct.pack('<dd', OUT_OF_STEP, now) end
+  if not budgets[i].mark then return encode('<dd', OUT_OF_STEP, now) end
 end
 for i = 1, account_count do
-  local place = 1 + budget_count + i
-  accounts[i] = load_account(budgets[request[10][i]], values[place], KEYS[place])
+  accounts[i] = load_account(budgets[account_budgets[i]], values[1 + budget_count + i])
 end
 
 local at, word_count = 1, #words
@@ -25,22 +24,19 @@ for i, budget in ipairs(budgets) do
   reply[place], reply[place + 1] = budget.mark, budget.keys
   reply[place + 2], reply[place + 3] = budget.reservations, budget.orphaned
 end
-local packed = struct.pack('<' .. string.rep('d', replied), unpack(reply))
+local packed = encode('<' .. string.rep('d', replied), unpack(reply))
 
-local replies = {}
-for i = 1, #stored_replies, 2 do
-  if stored_replies[i] > confirmed then
-    replies[#replies + 1] = stored_replies[i]
-    replies[#replies + 1] = stored_replies[i + 1]
-  end
+local unconfirmed = 1
+while unconfirmed <= #replies do
+  local replied_to, length, start = decode('<dI4', replies, unconfirmed)
+  if replied_to > confirmed then break end
+  unconfirmed = start + length
 end
-replies[#replies + 1] = sequence
-replies[#replies + 1] = packed
 
 -- First, because a server that is full or read-only refuses the first write of a script and no later one.
-save_session(sequence, replies)
+save_session(sequence, replies:sub(unconfirmed) .. encode(STORED_REPLY, sequence, #packed, packed))
 for i = 1, account_count do
-  if accounts[i] then save_account(accounts[i]) end
+  if accounts[i] then save_account(accounts[i], KEYS[1 + budget_count + i]) end
 end
 for _, budget in ipairs(budgets) do save_budget(budget) end
 for _, stream in ipairs(streams) do

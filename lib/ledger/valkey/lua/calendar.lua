@@ -8,7 +8,7 @@ function ALGORITHMS.calendar()
   end
 
   -- Without a mark the batch is turned down, and comes again with periods around the time in that reply.
-  function calendar.configure(budget, _, boundaries)
+  function calendar.configure(budget, boundaries)
     for i = 1, #boundaries - 1 do
       if boundaries[i] <= now and now < boundaries[i + 1] then
         budget.mark, budget.starts, budget.ends = now, boundaries[i], boundaries[i + 1]
@@ -18,8 +18,8 @@ function ALGORITHMS.calendar()
 
   function calendar.load(account, budget)
     local usage = account.usage
-    if #usage == 0 or usage[COUNTED_AT] < budget.starts then
-      account.usage = { 0, now, budget.starts }
+    if usage[COUNTED_AT] < budget.starts then
+      usage[USED], usage[COUNTED_AT], usage[SINCE] = 0, now, budget.starts
       for _, lease in ipairs(account.leases) do lease[AMOUNT] = 0 end
     else
       -- A new primary's clock may be behind the old one's, which must not start a period twice.

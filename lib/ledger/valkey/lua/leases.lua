@@ -3,15 +3,29 @@
 
 local HOLDER, FIRST, LAST, COUNT, AMOUNT, VOUCHED, EXPIRES = 1, 2, 3, 4, 5, 6, 7
 local LAPSED = 0
+local LEASE, LEASE_LENGTH = '<ddddddd', 56
 
-local function vouch(lease, lease_ms)
-  lease[VOUCHED], lease[EXPIRES] = now, now + lease_ms
+local function decode_leases(stored, at, count)
+  local leases = {}
+  for i = 1, count do
+    local lease_holder, first, last, holds, amount, vouched, expires = decode(LEASE, stored, at + (i - 1) * LEASE_LENGTH)
+    leases[i] = { lease_holder, first, last, holds, amount, vouched, expires }
+  end
+  return leases
+end
+
+local function encode_leases(leases)
+  local encoded = ''
+  for i = 1, #leases do encoded = encoded .. encode(LEASE, unpack(leases[i])) end
+  return encoded
 end
 
 local function renew(leases, lease_holder, lease_ms)
   for i = 1, #leases do
     local lease = leases[i]
-    if lease[HOLDER] == lease_holder and lease[EXPIRES] ~= LAPSED then vouch(lease, lease_ms) end
+    if lease[HOLDER] == lease_holder and lease[EXPIRES] ~= LAPSED then
+      lease[VOUCHED], lease[EXPIRES] = now, now + lease_ms
+    end
   end
 end
 

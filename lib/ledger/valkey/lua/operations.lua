@@ -1,7 +1,6 @@
 -- Each operation takes the place of its first argument in `words`, adds to `reply`, and returns the place of the
 -- next operation. The first thing that it replies is whether its keys were in a format that we know.
 
-local tickets, words = request[11], request[12]
 local budgets, accounts, streams = {}, {}, {}
 -- Room is left for the status, the time and four figures a budget.
 local reply, replied = {}, 2 + 4 * budget_count
@@ -24,32 +23,23 @@ local function account_at(at)
   return account, account and account.budget
 end
 
-local function capacity_of(account, configured)
-  return account.override_until > now and account.override or configured
-end
-
--- Replies with the reason for which a hold is refused, or 0, and after a reason with the wait.
-local function judge(account, capacity, amount, stays_open)
-  local budget = account.budget
-  local counted, level = budget.algorithm.count(account), capacity - (amount > 1 and amount or 1)
-  local reason, wait, only_holds = 0, UNKNOWN_WAIT, false
-  if (amount > 1 and amount or 1) > capacity - counted then
-    reason, only_holds = EXHAUSTED, level >= 0 and counted - account.held <= level
+-- Replies with the reason for which a hold is refused, and its wait. Returns the reason.
+local function refuse(account, budget, capacity, amount)
+  local reason, wait, only_holds = RESERVATION_CAP, UNKNOWN_WAIT, true
+  if amount > capacity - account.counted then
+    local level = capacity - amount
+    reason, only_holds = EXHAUSTED, level >= 0 and account.counted - account.held <= level
     if level < 0 then
       wait = math.huge
     elseif not budget.is_timeless then
       wait = max(1, budget.algorithm.ms_until(account, budget, level))
     end
   elseif not account.is_live and budget.keys >= budget.max_keys then
-    reason = KEY_CAP
-  elseif stays_open and budget.reservations >= budget.max_reservations then
-    reason, only_holds = RESERVATION_CAP, true
+    reason, only_holds = KEY_CAP, false
   end
   answer(reason)
-  if reason ~= 0 then
-    answer(wait)
-    answer(only_holds and 1 or 0)
-  end
+  answer(wait)
+  answer(only_holds and 1 or 0)
   return reason
 end
 
@@ -63,6 +53,7 @@ local function take(account, budget, amount, stays_open)
   else
     algorithm.settle(account, budget, budget.mark, 0, amount)
   end
+  recount(account, budget)
 end
 
 local function answer_standing(account, budget, capacity, counted)
@@ -82,24 +73,32 @@ local function admit(at)
       return after
     end
   end
-  answer(1)
+  replied = replied + 1
+  reply[replied] = 1
   for i = first, after - 1, 4 do
-    local account, enforcement = accounts[words[i]], words[i + 3]
-    words[i + 1] = capacity_of(account, words[i + 1])
-    local reason = judge(account, words[i + 1], words[i + 2], stays_open)
-    if reason ~= 0 then
+    local account, amount, enforcement = accounts[words[i]], words[i + 2], words[i + 3]
+    local budget = account.budget
+    if account.override_until > now then words[i + 1] = account.override end
+    if amount < 1 then amount = 1 end
+    if
+      amount <= words[i + 1] - account.counted
+      and (account.is_live or budget.keys < budget.max_keys)
+      and (budget.reservations < budget.max_reservations or not stays_open)
+    then
+      replied = replied + 1
+      reply[replied] = 0
+    else
+      local reason = refuse(account, budget, words[i + 1], amount)
       local denies = enforcement == HARD or (enforcement == SOFT and reason ~= EXHAUSTED)
       scope = denies and 0 or min(scope, TAKE_HARD)
     end
   end
   for i = first, after - 1, 4 do
     local account, amount = accounts[words[i]], words[i + 2]
-    local budget = account.budget
-    local counted = budget.algorithm.count(account)
+    local budget, counted = account.budget, account.counted
     if scope == TAKE_ALL or (scope == TAKE_HARD and words[i + 3] == HARD) then
       take(account, budget, amount, stays_open)
       if stays_open or not budget.is_timeless then counted = counted + amount end
-      if not account.is_live then recount(account, budget) end
     end
     answer_standing(account, budget, words[i + 1], counted)
   end
@@ -109,7 +108,7 @@ end
 -- Arguments: account, ticket, estimate, real amount.
 local function settle(at)
   local account = account_at(at)
-  local budget, ticket = budgets[request[10][words[at]]], tickets[words[at + 1]]
+  local budget, ticket = budgets[account_budgets[words[at]]], tickets[words[at + 1]]
   if remove_hold(budget.leases, ticket[1], ticket[2]) then budget.reservations = budget.reservations - 1 end
   if not account then return at + 4 end
 
@@ -172,9 +171,8 @@ end
 local function read(at)
   local account, budget = account_at(at)
   if account then
-    local counted = budget.algorithm.count(account)
-    answer_standing(account, budget, capacity_of(account, words[at + 1]), counted)
-    answer(max(0, counted - account.held))
+    answer_standing(account, budget, account.override_until > now and account.override or words[at + 1], account.counted)
+    answer(max(0, account.counted - account.held))
     answer(account.held)
     answer(account.override_until - now)
   end

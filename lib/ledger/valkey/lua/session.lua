@@ -1,9 +1,10 @@
 -- A session is one process's line of batches on one partition. Its record is what makes each run exactly once.
 
 local FORMAT = 1
+local SESSION, STORED_REPLY = '<Bdd', '<dI4c0'
 local APPLIED, OUT_OF_STEP = 1, 0
 
-local call, encode, decode = redis.call, cmsgpack.pack, cmsgpack.unpack
+local call, encode, decode = redis.call, struct.pack, struct.unpack
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 local request = cjson.decode(ARGV[1])
@@ -19,14 +20,15 @@ local function integer(number)
   return string.format('%d', number)
 end
 
--- Returns the epoch, the last batch that ran, and the unconfirmed replies as sequence, reply, sequence, ...
+-- Returns the epoch, the last batch that ran, and the replies that its process may not have had.
 local function load_session(stored)
-  if not stored then return 0, 0, {} end
-  return select(2, decode(stored))
+  if not stored then return 0, 0, '' end
+  local _, stored_epoch, last_run, rest = decode(SESSION, stored)
+  return stored_epoch, last_run, stored:sub(rest)
 end
 
 local function save_session(last_run, replies)
-  call('SET', KEYS[1], encode(FORMAT, epoch, last_run, replies), 'PX', integer(session_ttl))
+  call('SET', KEYS[1], encode(SESSION, FORMAT, epoch, last_run) .. replies, 'PX', integer(session_ttl))
 end
 
 -- A request without a batch resumes the session.
@@ -39,7 +41,7 @@ if not sequence then
   end
   local stored_epoch, last_run, replies = load_session(call('MGET', KEYS[1])[1])
   if epoch >= stored_epoch then save_session(last_run, replies) end
-  local answer = { struct.pack('<ddd', APPLIED, now, last_run) }
-  for i = 2, #replies, 2 do answer[#answer + 1] = replies[i] end
+  local answer, at = { encode('<ddd', APPLIED, now, last_run) }, 1
+  while at <= #replies do answer[#answer + 1], at = select(2, decode(STORED_REPLY, replies, at)) end
   return answer
 end

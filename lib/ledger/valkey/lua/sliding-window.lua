@@ -1,19 +1,38 @@
--- Usage is end, amount, end, amount, ... of the sub-windows that have any, oldest first. Each leaves a whole
--- window after its end. An open hold is in none of them, so it counts for as long as it is open.
+-- Each sub-window leaves a whole window after its end. An open hold is in none of them, so it counts for as long
+-- as it is open. The newest sub-window is in `usage`. The others that have usage are in `history`, oldest first,
+-- each as its end and its amount; they stay packed, because most calls need none of them.
 function ALGORITHMS.sliding_window()
   local window = {}
+  local USED, NEWEST_END, NEWEST = 1, 2, 3
+  local ENTRY, ENTRY_LENGTH = '<dd', 16
+
+  -- Adds to an older sub-window or takes from it, though never below zero. Returns the change.
+  local function change_older(account, ends, change)
+    local history = account.history
+    local before, after, amount = #history, #history + 1, 0
+    while before > 0 do
+      local entry_end, entry_amount = decode(ENTRY, history, before - ENTRY_LENGTH + 1)
+      if entry_end < ends then break end
+      before = before - ENTRY_LENGTH
+      if entry_end == ends then amount = entry_amount else after = before + 1 end
+    end
+    change = max(change, -amount)
+    local entry = amount + change > 0 and encode(ENTRY, ends, amount + change) or ''
+    account.history = history:sub(1, before) .. entry .. history:sub(after)
+    return change
+  end
 
   local function add(account, ends, amount)
     local usage = account.usage
-    local i = #usage - 1
-    while i > 0 and usage[i] > ends do i = i - 2 end
-    if usage[i] == ends then
-      usage[i + 1] = usage[i + 1] + amount
+    usage[USED] = usage[USED] + amount
+    if ends == usage[NEWEST_END] then
+      usage[NEWEST] = usage[NEWEST] + amount
+    elseif ends < usage[NEWEST_END] then
+      change_older(account, ends, amount)
     else
-      table.insert(usage, i + 2, ends)
-      table.insert(usage, i + 3, amount)
+      if usage[NEWEST] > 0 then change_older(account, usage[NEWEST_END], usage[NEWEST]) end
+      usage[NEWEST_END], usage[NEWEST] = ends, amount
     end
-    account.used = account.used + amount
   end
 
   function window.mark_at(budget, time)
@@ -26,23 +45,31 @@ function ALGORITHMS.sliding_window()
     budget.mark = window.mark_at(budget, now)
   end
 
+  function window.set_used(account, budget, used)
+    local usage = account.usage
+    usage[USED], usage[NEWEST_END], usage[NEWEST], account.history = 0, 0, 0, ''
+    if used > 0 then add(account, budget.mark, used) end
+  end
+
   function window.load(account, budget)
-    local usage, cutoff, current = account.usage, now - budget.window_ms, budget.mark
-    local used = 0
-    if #usage == 0 or (usage[1] > cutoff and usage[#usage - 1] <= current) then
-      for i = 2, #usage, 2 do used = used + usage[i] end
-      account.used = used
-      return
+    local usage, history, cutoff = account.usage, account.history, now - budget.window_ms
+    if usage[NEWEST_END] <= cutoff then return window.set_used(account, budget, 0) end
+    local at = 1
+    while at < #history do
+      local ends, amount = decode(ENTRY, history, at)
+      if ends > cutoff then break end
+      usage[USED], at = usage[USED] - amount, at + ENTRY_LENGTH
     end
-    account.usage, account.used = {}, 0
-    for i = 1, #usage, 2 do
-      -- A sub-window from before the window was shortened may reach far into the future.
-      if usage[i] > cutoff then add(account, min(usage[i], current), usage[i + 1]) end
+    if at > 1 then account.history = history:sub(at) end
+    -- A sub-window from before the window was shortened may reach far into the future. One that is ahead because
+    -- the server's clock went back may have others ahead of the clock before it, and stays where it is.
+    if usage[NEWEST_END] > budget.mark and (history == '' or decode(ENTRY, history, #history - ENTRY_LENGTH + 1) < budget.mark) then
+      usage[NEWEST_END] = budget.mark
     end
   end
 
   function window.count(account)
-    return account.used + account.held
+    return account.usage[USED] + account.held
   end
 
   function window.settle(account, budget, mark, estimate, actual)
@@ -52,41 +79,30 @@ function ALGORITHMS.sliding_window()
     if actual > backdated then add(account, budget.mark, actual - backdated) end
   end
 
-  -- Nobody has vouched for the hold since `mark`, so that is when it starts to age.
+  -- Nobody has vouched for the holds since `mark`, so that is when they start to age.
   function window.lapse(account, budget, mark, amount)
     if amount > 0 and mark > now - budget.window_ms then add(account, min(mark, budget.mark), amount) end
   end
 
   function window.refund(account, _, mark, amount)
     local usage = account.usage
-    for i = 1, #usage, 2 do
-      if usage[i] == mark then
-        amount = min(amount, usage[i + 1])
-        usage[i + 1], account.used = usage[i + 1] - amount, account.used - amount
-        if usage[i + 1] == 0 then
-          table.remove(usage, i)
-          table.remove(usage, i)
-        end
-        return
-      end
+    if mark == usage[NEWEST_END] then
+      amount = min(amount, usage[NEWEST])
+      usage[USED], usage[NEWEST] = usage[USED] - amount, usage[NEWEST] - amount
+    else
+      usage[USED] = usage[USED] + change_older(account, mark, -amount)
     end
   end
 
-  function window.set_used(account, budget, used)
-    account.usage, account.used = {}, 0
-    if used > 0 then add(account, budget.mark, used) end
-  end
-
   function window.ms_until(account, budget, level)
-    local usage, used = account.usage, account.used
-    local excess = used + account.held - level
+    local usage = account.usage
+    local excess = usage[USED] + account.held - level
     if excess <= 0 then return 0 end
-    local ends = budget.mark
-    if excess == used then
-      ends = usage[#usage - 1]
-    elseif excess < used then
-      for i = 1, #usage, 2 do
-        ends, excess = usage[i], excess - usage[i + 1]
+    local ends = excess > usage[USED] and budget.mark or usage[NEWEST_END]
+    if excess <= usage[USED] - usage[NEWEST] then
+      for at = 1, #account.history, ENTRY_LENGTH do
+        local entry_end, amount = decode(ENTRY, account.history, at)
+        ends, excess = entry_end, excess - amount
         if excess <= 0 then break end
       end
     end

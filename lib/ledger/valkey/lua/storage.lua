@@ -2,8 +2,10 @@
 
 local LONGEST_TTL = 100 * 365 * 86400000
 
+local budget_settings, account_budgets, tickets, words = unpack(request, 9, 12)
+local budget_count, account_count = #budget_settings, #account_budgets
+
 -- The session, then the budget records, then the accounts.
-local budget_count, account_count = #request[9], #request[10]
 local values = call('MGET', unpack(KEYS, 1, 1 + budget_count + account_count))
 
 -- MGET gives nothing for a key of another type, and such a key must not be taken for an unused one.
@@ -18,6 +20,10 @@ do
       if not values[i] and call('EXISTS', KEYS[i]) == 1 then values[i] = FOREIGN end
     end
   end
+end
+
+local function is_ours(stored, least_length)
+  return #stored >= least_length and stored:byte() == FORMAT
 end
 
 local function ttl_until(time)

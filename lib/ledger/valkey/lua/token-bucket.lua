@@ -23,8 +23,8 @@ function ALGORITHMS.token_bucket()
 
   function bucket.load(account, budget)
     local usage, changes = account.usage, budget.changes
-    if #usage == 0 then
-      account.usage = { 0, now, budget.rate, now }
+    if usage[SEEN] == 0 then
+      usage[SINCE], usage[RATE], usage[SEEN] = now, budget.rate, now
       return
     end
     -- A new primary's clock may be behind the old one's.
@@ -52,7 +52,7 @@ function ALGORITHMS.token_bucket()
 
   -- A refund past full is cut off by the next `count`.
   function bucket.settle(account, _, _, estimate, actual)
-    bucket.hold(account, actual - estimate)
+    account.usage[TAKEN] = account.usage[TAKEN] + (actual - estimate)
   end
 
   function bucket.lapse() end

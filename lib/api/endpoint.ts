@@ -4,6 +4,18 @@ import type { Api, Endpoint } from './call.js'
 const NEEDS_WORK = /[?#%\\]|\/[/.]|^[^/]/
 const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/\\]*/i
 
+const SEPARATOR = /[/\\]/
+
+function withoutDotSegments(segments: string[]): string {
+  const kept: string[] = []
+  for (const segment of segments) {
+    if (segment === '..') kept.pop()
+    else if (segment !== '.') kept.push(segment)
+  }
+  const last = segments.at(-1)
+  return `/${kept.join('/')}${last === '.' || last === '..' ? '/' : ''}`
+}
+
 /** The one spelling of a request's path: no query, escapes, dot segments or doubled slashes. */
 export function normalizePath(url: string): string {
   if (url !== '' && !NEEDS_WORK.test(url)) return url
@@ -11,17 +23,10 @@ export function normalizePath(url: string): string {
   const path = end < 0 ? url : url.slice(0, end)
   if (path !== '' && !NEEDS_WORK.test(path)) return path
 
-  // Dot segments go before escapes, as in a URL parser: an encoded slash does not end a segment.
-  // So `..` behind an encoded slash stays, and cannot take a part of the path away.
-  const segments: string[] = []
-  let segment = ''
-  for (const raw of path.replace(ORIGIN, '').split(/[/\\]/)) {
-    segment = unescape(raw)
-    if (segment === '..') segments.pop()
-    else if (segment !== '.') segments.push(segment)
-  }
-  const trailingSlash = segment === '.' || segment === '..' ? '/' : ''
-  return `/${segments.join('/')}${trailingSlash}`.replace(/\/{2,}/g, '/')
+  // First as the proxy's URL parser reads it, then as a server that decodes slashes too.
+  const segments = path.replace(ORIGIN, '').split(SEPARATOR)
+  const forwarded = withoutDotSegments(segments.map((segment) => unescape(segment)))
+  return withoutDotSegments(forwarded.split(SEPARATOR)).replace(/\/{2,}/g, '/')
 }
 
 function metered(api: Api, { hasOutput } = { hasOutput: true }): Endpoint {
@@ -36,7 +41,7 @@ const GENERATING: readonly (readonly [RegExp, Endpoint])[] = [
   [/\/chat\/completions$/, metered('openai_chat')],
   [/\/completions$/, metered('openai_completions')],
   [/\/responses$/, metered('openai_responses')],
-  [/\/threads\/[^/]+\/messages$/, UNKNOWN],
+  [/\/(?:threads|completions)\/[^/]+\/messages$/, UNKNOWN],
   [/\/messages$/, metered('anthropic')],
   [/\/api\/(?:chat|generate)$/, metered('ollama')],
   [/\/api\/embed(?:dings)?$/, metered('ollama', inputOnly)],
@@ -45,44 +50,50 @@ const GENERATING: readonly (readonly [RegExp, Endpoint])[] = [
   [/\/v[12]\/(?:embed|rerank|classify)$/, metered('cohere', inputOnly)]
 ]
 
+/** A model given as an ARN has a slash in it. */
 const BEDROCK =
-  /\/model\/(.+)\/(?:(converse(?:-stream)?)|invoke(?:-with-(?:response|bidirectional)-stream)?|(count-tokens))$/i
+  /\/model\/(arn:[^/]+(?:\/[^/]+){1,3}|[^/]+)\/(?:(converse(?:-stream)?)|invoke(?:-with-(?:response|bidirectional)-stream)?|(count-tokens))$/i
 const GOOGLE = /\/(?:models|tunedModels|endpoints)\/([^/]+):([a-z]+)$/i
-const AZURE_DEPLOYMENT = /\/(?:deployments|engines)\/([^/]+)\/(?!.*\/(?:deployments|engines)\/)/i
+const AZURE_DEPLOYMENT = /^.*\/(?:deployments|engines)\/([^/]+)\//is
 const ANTHROPIC_PATH = /\/messages\/(?:batches|count_tokens)(?:\/|$)/
 const GOOGLE_PATH = /\/v1(?:alpha|beta)\d*\//
 
 const BATCH =
   /\/(?:batches|batch\/jobs|batchpredictionjobs|model-invocation-job|async-invoke|embed-jobs)$|:(?:batchgeneratecontent|asyncbatchembedcontent)$/
 
+function anyEnding(endings: string[]): RegExp {
+  return new RegExp(`(?:${endings.join('|')})$`)
+}
+
 const COLLECTIONS =
-  'models|tunedmodels|files|batches|batch/jobs|batchpredictionjobs|model-invocation-jobs?|async-invoke|embed-jobs|' +
-  'responses|conversations|cachedcontents|operations|foundation-models|inference-profiles|vector_stores|datasets'
-const FREE_READ = new RegExp(`/(?:${COLLECTIONS})(?:/|$)|/api/(?:tags|ps|version|delete)$`)
+  'models|tunedmodels|foundation-models|inference-profiles|files|datasets|vector_stores|filesearchstores|' +
+  'batches|file_batches|jobs|batchpredictionjobs|embed-jobs|tuningjobs|operations|model-invocation-jobs|' +
+  'responses|conversations|interactions|cachedcontents|videos|assistants|threads|runs|containers'
+const PARTS = 'content|results|input_items|items|messages|steps|events|checkpoints|documents'
+const FREE_READ = anyEnding([
+  `/(?:${COLLECTIONS})(?:/[^/]+(?:/(?:${PARTS})(?:/[^/]+)?)?)?`,
+  // These ids may have slashes in them.
+  '/v1/models/[^/]+/[^/]+',
+  '/(?:model-invocation-job|async-invoke)(?:/[^/]+){0,2}',
+  '/api/(?:tags|ps|version|delete)'
+])
 const STORED_CHAT = /\/chat\/completions\/[^/]+(?:\/messages)?$/
-const FREE_POST = new RegExp(
-  [
-    '/messages/count_tokens',
-    '/responses/input_tokens',
-    ':(?:counttokens|computetokens)',
-    '/(?:de)?tokenize',
-    '/api/show',
-    '/files(?::register)?',
-    '/uploads(?:/[^/]+/(?:parts|complete))?',
-    '/(?:responses|batches|jobs|embed-jobs|uploads|runs)/[^/]+/cancel',
-    '/(?:batches|batchpredictionjobs|operations)/[^/]+:cancel',
-    '/model-invocation-job/.+/stop'
-  ]
-    .map((ending) => `${ending}$`)
-    .join('|')
-)
-/**
- * Characters at which some server would end the path or decode it again, and dot segments that were
- * hidden behind an encoded slash. What follows them says nothing about what the call does.
- */
-const AMBIGUOUS = /[^!-~]|[;?#%\\]|\/\.\.?(?:\/|$)/
+const FREE_POST = anyEnding([
+  '/messages/count_tokens',
+  '/responses/input_tokens',
+  ':(?:counttokens|computetokens|fetchpredictoperation)',
+  '/(?:de)?tokenize',
+  '/api/show',
+  '/files(?::register)?',
+  '/uploads(?:/[^/]+/(?:parts|complete))?',
+  `/(?:${COLLECTIONS}|uploads)/[^/]+[/:]cancel`,
+  '/model-invocation-job(?:/[^/]+){1,2}/stop'
+])
+/** Characters at which some server would end the path or decode it again, and so miss its ending. */
+const AMBIGUOUS = /[^!-~]|[;?#%]/
 /** A path that goes on after a generating call, which a server that routes by prefix would still run. */
-const PAST_GENERATING = /\/(?:completions|embeddings|converse(?:-stream)?|invoke)\/|:[a-z]*content\//
+const PAST_GENERATING =
+  /\/(?:completions|embeddings|converse(?:-stream)?|invoke|invoke-with-response-stream)\/|:\w*(?:content|predict)\/|\/(?:messages|responses|chat|generate)\/(?:files|uploads|tokenize)$/
 
 function describeGoogle(model: string, action: string): Endpoint {
   if (action.endsWith('rawpredict')) {
@@ -103,7 +114,7 @@ function modelCall(path: string, lowerPath: string): Endpoint | undefined {
       api,
       kind: bedrock[3] ? 'free' : 'metered',
       model,
-      hasOutput: !/\.[\w-]*(?:embed|rerank)/.test(model)
+      hasOutput: !/(?:amazon|cohere)\.[\w-]{0,32}(?:embed|rerank)/.test(model)
     }
   }
   const google = GOOGLE.exec(path)

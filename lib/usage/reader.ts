@@ -1,10 +1,10 @@
-import { CLOSE_BRACE, contentStart, CR, LF, OPEN_BRACE, OPEN_BRACKET } from '../json/syntax.js'
+import { OPEN_BRACE, OPEN_BRACKET, SPACE } from '../json/syntax.js'
 import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
-import { GOOGLE_ARRAY, NDJSON, opensGoogleArray } from './framing/delimited.js'
+import { GOOGLE_ARRAY, NDJSON, opensGoogleArray, opensNdjson } from './framing/delimited.js'
 import { EventFraming } from './framing/events.js'
 import type { Framing } from './framing/framing.js'
 import { JsonFraming } from './framing/json.js'
-import { SSE } from './framing/sse.js'
+import { opensSse, SSE } from './framing/sse.js'
 import { reportOf } from './normalize.js'
 import { usageInHeaders } from './providers/bedrock-invoke.js'
 import { Tally } from './tally.js'
@@ -20,27 +20,34 @@ const STREAM_TYPE = /event-?stream|ndjson|jsonl|stream\+json/i
 /** All readers share it: a batch is put together and read within one call. */
 const batchSpace = Buffer.allocUnsafeSlow(2 * BATCH_BYTES)
 
-/** Whether the first line is a whole object, and no part of a larger one can follow. */
-function startsWithJsonLine(bytes: Buffer, start: number): boolean {
-  const lf = bytes.indexOf(LF, start)
-  return (
-    lf > 0 && bytes[lf + 1] === OPEN_BRACE && bytes[bytes[lf - 1] === CR ? lf - 2 : lf - 1] === CLOSE_BRACE
-  )
+/** Audio, an error page or anything else that has no usage in it. */
+const OPAQUE: Framing = { streamed: false, write() {}, end() {} }
+
+/** White space, or a part of a byte order mark. */
+function isPreamble(byte: number): boolean {
+  return byte <= SPACE || byte === 0xef || byte === 0xbb || byte === 0xbf
 }
 
 /** The first bytes decide, because content types are often wrong. Undefined if they do not tell yet. */
-function framingOf(bytes: Buffer, tally: Tally): Framing | undefined {
+function framingOf(bytes: Buffer, tally: Tally, isLabelledStream: () => boolean): Framing | undefined {
   // An event stream opens with a message length, whose high byte is 0 or 1.
   if (bytes[0]! <= 1) return new AwsEventStreamFraming(tally)
-  const start = contentStart(bytes)
-  const first = bytes[start]
-  if (first === undefined || first >= 0x80) return undefined
-  if (opensGoogleArray(bytes)) return new EventFraming(tally, GOOGLE_ARRAY)
-  if (first === OPEN_BRACKET) return new JsonFraming(tally, { isArray: true })
-  if (first !== OPEN_BRACE) return new EventFraming(tally, SSE)
-  return startsWithJsonLine(bytes, start)
-    ? new EventFraming(tally, NDJSON)
-    : new JsonFraming(tally, { isArray: false })
+  let start = 0
+  while (start < bytes.length && isPreamble(bytes[start]!)) start++
+  switch (bytes[start]) {
+    case undefined:
+      return undefined
+    case OPEN_BRACKET:
+      return opensGoogleArray(bytes)
+        ? new EventFraming(tally, GOOGLE_ARRAY)
+        : new JsonFraming(tally, { isArray: true })
+    case OPEN_BRACE:
+      return opensNdjson(bytes, start)
+        ? new EventFraming(tally, NDJSON)
+        : new JsonFraming(tally, { isArray: false })
+    default:
+      return opensSse(bytes, start) || isLabelledStream() ? new EventFraming(tally, SSE) : OPAQUE
+  }
 }
 
 class ResponseReader implements UsageReader {
@@ -56,7 +63,7 @@ class ResponseReader implements UsageReader {
 
   get streamed(): boolean {
     if (!this.#framing?.streamed) this.#flush()
-    return this.#framing?.streamed === true || STREAM_TYPE.test(String(this.#header('content-type')))
+    return this.#framing?.streamed === true || this.#isLabelledStream()
   }
 
   write(chunk: Buffer): void {
@@ -84,6 +91,10 @@ class ResponseReader implements UsageReader {
     return usage ? { ...reading, usage, final: true } : reading
   }
 
+  #isLabelledStream(): boolean {
+    return STREAM_TYPE.test(String(this.#header('content-type')))
+  }
+
   #flush(): void {
     const batch = this.#batch
     if (batch.length === 0) return
@@ -100,7 +111,7 @@ class ResponseReader implements UsageReader {
 
   #take(bytes: Buffer): void {
     if (bytes.length === 0) return
-    this.#framing ??= framingOf(bytes, this.#tally)
+    this.#framing ??= framingOf(bytes, this.#tally, () => this.#isLabelledStream())
     this.#framing?.write(bytes)
   }
 }

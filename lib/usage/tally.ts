@@ -8,6 +8,8 @@ import type { Word } from './vocabulary.js'
 export interface Findings {
   report: Report | undefined
   isOpening: boolean
+  /** It has a choice or candidate, so its usage may be a running total. */
+  hasChoice: boolean
   hasFinished: boolean
 }
 
@@ -25,6 +27,7 @@ function merged(earlier: JsonObject, later: JsonObject): JsonObject {
 export class Tally {
   #report: Report | undefined
   #isOpening = false
+  #mayBeRunning = false
   #hasTextAfterReport = false
   #hasFinished = false
   #hasDeltas = false
@@ -45,7 +48,7 @@ export class Tally {
     return true
   }
 
-  add({ report, isOpening, hasFinished }: Findings, hasTextAfter: boolean): void {
+  add({ report, isOpening, hasChoice, hasFinished }: Findings, hasTextAfter: boolean): void {
     if (hasFinished && !hasTextAfter) this.#hasFinished = true
     if (!report) return
     const earlier = this.#report
@@ -54,6 +57,7 @@ export class Tally {
         ? report
         : (reportOf(merged(earlier.fields, report.fields)) ?? report)
     this.#isOpening = isOpening
+    this.#mayBeRunning = report.provider.hasRunningTotals === true && (hasChoice || report.usage.output === 0)
     this.#hasTextAfterReport = hasTextAfter
   }
 
@@ -70,13 +74,13 @@ export class Tally {
     // Most providers send one token per event, and none sends less.
     const generatedTokens = Math.max(this.#textPieces, Math.ceil(this.#textBytes / BYTES_PER_TOKEN))
     if (!this.#report) return { usage: undefined, final: false, generatedTokens }
-    const { usage, provider } = this.#report
+    const { usage } = this.#report
     // Some servers fill the field with zeros when they do not count.
     const isPlaceholder = generatedTokens > 0 && sumOf(usage) === 0
     const isCurrent = !this.#isOpening && !isPlaceholder && !(streamed && this.#hasTextAfterReport)
     return {
       usage,
-      final: isCurrent && (!streamed || !provider.hasRunningTotals || this.#hasFinished),
+      final: isCurrent && (!streamed || !this.#mayBeRunning || this.#hasFinished),
       generatedTokens: isCurrent && usage.output > 0 ? usage.output + usage.reasoning : generatedTokens
     }
   }

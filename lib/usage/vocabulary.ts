@@ -92,7 +92,7 @@ const markerKeys = [...usagePaths, ...openingUsagePaths, ...finishPaths].map((pa
  * generated text, a bracket opens arguments or an echo, and a letter ends a marker of usage or a finish.
  */
 export const LANDMARK = new RegExp(
-  `"(?:${anyOf(textKeys)}" ?: ?"(?!")|${anyOf([...argumentKeys, ...echoKeys])}" ?: ?[{[]|` +
+  `"(?:${anyOf(textKeys)}"\\s*:\\s*"(?!")|${anyOf([...argumentKeys, ...echoKeys])}"\\s*:\\s*[{[]|` +
     `${anyOf([...markerKeys, ...finishTypes])}(?="(?!: ?(?:null|false))))`,
   'g'
 )

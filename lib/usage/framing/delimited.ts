@@ -1,4 +1,4 @@
-import { OPEN_BRACKET } from '../../json/syntax.js'
+import { CLOSE_BRACE, CR, LF, OPEN_BRACE } from '../../json/syntax.js'
 import type { EventSyntax } from './events.js'
 
 /** Events that each end in `terminator`. It has a line feed in it, which no JSON string can have. */
@@ -23,9 +23,17 @@ function endingIn(terminator: string): EventSyntax {
 /** One JSON object on each line. */
 export const NDJSON = endingIn('\n')
 
+/** Whether the first line is a whole object, and no part of a larger one can follow. */
+export function opensNdjson(bytes: Buffer, start: number): boolean {
+  const lf = bytes.indexOf(LF, start)
+  return (
+    lf > 0 && bytes[lf + 1] === OPEN_BRACE && bytes[bytes[lf - 1] === CR ? lf - 2 : lf - 1] === CLOSE_BRACE
+  )
+}
+
 /** Google indents a streamed array so that only an element's closing brace starts a line. */
 export const GOOGLE_ARRAY = endingIn('\n}')
 
 export function opensGoogleArray(bytes: Buffer): boolean {
-  return bytes[0] === OPEN_BRACKET && bytes.toString('latin1', 0, 6) === '[{\n  "'
+  return bytes.toString('latin1', 0, 6) === '[{\n  "'
 }

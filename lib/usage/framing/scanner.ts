@@ -37,7 +37,9 @@ export class Scanner {
   readonly #onFindings: (findings: Findings) => void
   readonly #tally: Tally | undefined
   #findings: Findings | undefined
+  /** Counts that stand at the top level, not in a usage object. */
   #looseFields: JsonObject | undefined
+  #hasChoice = false
 
   #depth = 0
   /** The open objects that lie on a provider's path, outermost first. */
@@ -210,10 +212,14 @@ export class Scanner {
 
   #open(): void {
     const depth = this.#depth++
-    if (depth === 0) this.objects++
+    if (depth === 0) {
+      this.objects++
+      this.#hasChoice = false
+    }
     const place = depth === 0 ? ROOT : (this.#place ?? this.#elementPlace)
     if (place && depth === this.#places.length && (depth <= 1 || place === this.#place)) {
       this.#places.push(place)
+      if (place.isArray) this.#hasChoice = true
     }
     this.#place = undefined
   }
@@ -249,13 +255,14 @@ export class Scanner {
   }
 
   #found(): Findings {
-    return (this.#findings ??= { report: undefined, isOpening: false, hasFinished: false })
+    return (this.#findings ??= { report: undefined, isOpening: false, hasChoice: false, hasFinished: false })
   }
 
   #report(): void {
     const findings = this.#findings
     if (!findings) return
     if (this.#looseFields) findings.report ??= reportOf(this.#looseFields)
+    findings.hasChoice = this.#hasChoice
     this.#findings = this.#looseFields = undefined
     this.#onFindings(findings)
   }

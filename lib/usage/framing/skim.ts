@@ -98,6 +98,7 @@ export function skim(bytes: Buffer, tally: Tally): Skimmed {
   let lastText = -1
   let gapStart = -1
   let hasMarker = false
+  let isBroken = false
 
   LANDMARK.lastIndex = 0
   while (LANDMARK.test(text)) {
@@ -111,11 +112,13 @@ export function skim(bytes: Buffer, tally: Tally): Skimmed {
 
     const key = keyBefore(bytes, at)!
     if (byte !== QUOTE) {
-      const end = containerEnd(bytes, at)
-      if (end < 0) break
+      // After one that never closes, looking for the end of each later one would take quadratic time.
+      const end: number = isBroken ? -1 : containerEnd(bytes, at)
+      isBroken = end < 0
+      gapStart = -1
+      if (isBroken) continue
       if (key.isArguments && byte === OPEN_BRACE && tally.addText(key, end - at)) lastText = at
       LANDMARK.lastIndex = end
-      gapStart = -1
       continue
     }
 

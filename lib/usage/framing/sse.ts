@@ -4,7 +4,9 @@ import type { Scanner } from './scanner.js'
 
 const DATA_FIELD = Buffer.from('data:')
 const CLOSING_LINE = /^ ?\[DONE\]$/
-const SHORT_LINE_BYTES = 512
+const SHORT_DATA_BYTES = 8
+const NOT_SHORT = '.'.repeat(SHORT_DATA_BYTES)
+const SHORT_LINE_BYTES = 64
 
 /** Whether `byte` ends an empty line, and so an event. Lines end in LF, CRLF or CR. */
 export function endsEvent(previous: number | undefined, byte: number | undefined): boolean {
@@ -34,6 +36,8 @@ function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
   /** How much of `data:` the line has matched, or -1 on a line of another kind. */
   let matched = 0
   let previous = LF
+  /** The line's data, while it is short enough to be the closing line. */
+  let head = ''
   return (bytes, from) => {
     let at = from
     while (at < bytes.length) {
@@ -42,6 +46,7 @@ function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
         const isLast = endsEvent(previous, byte)
         previous = byte
         matched = 0
+        head = ''
         at++
         if (!isLast) continue
         scanner.end()
@@ -56,7 +61,9 @@ function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
       }
       const end = lineEnd(bytes, at)
       if (matched > 0) {
-        if (end - at < 8 && CLOSING_LINE.test(bytes.toString('latin1', at, end))) onClosingLine()
+        head =
+          head.length + end - at < SHORT_DATA_BYTES ? head + bytes.toString('latin1', at, end) : NOT_SHORT
+        if (head.length < SHORT_DATA_BYTES && CLOSING_LINE.test(head)) onClosingLine()
         scanner.write(bytes.subarray(at, end))
       }
       at = end
@@ -67,3 +74,11 @@ function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
 
 /** Server-sent events. Only `data` lines are read. */
 export const SSE: EventSyntax = { eventStart, feeder }
+
+/** Whether the bytes at `start` are, or could grow into, a field or a comment. */
+export function opensSse(bytes: Buffer, start: number): boolean {
+  const head = bytes.toString('latin1', start, start + 6)
+  return ['data:', 'event:', 'id:', 'retry:', ':'].some((field) =>
+    field.startsWith(head.slice(0, field.length))
+  )
+}

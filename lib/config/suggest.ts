@@ -1,0 +1,9 @@
+import { closest, distance } from 'fastest-levenshtein'
+
+/** A sentence that names the nearest of `known`, or nothing when none is near. */
+export function suggestion(written: string, known: readonly string[]): string {
+  if (known.length === 0) return ''
+  const nearest = closest(written.toLowerCase(), known)
+  const isNear = distance(written.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, written.length / 2)
+  return isNear ? `. Did you mean "${nearest}"?` : ''
+}

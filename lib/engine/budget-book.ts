@@ -1,0 +1,57 @@
+import type { BackendConfig } from '../config/backend.js'
+import { DAY_MS } from '../config/duration.js'
+import { formatPath, type Place } from '../config/place.js'
+import type { Algorithm, Budget, BudgetEvents, BudgetSpec, Ledger } from '../ledger/ledger.js'
+import type { Engine } from './engine.js'
+
+/** Where one filter gets its budgets. */
+export interface BudgetSource {
+  readonly filterId: string
+  readonly ledger: Ledger
+  readonly failsOpen: boolean
+  /** `rule` is empty for a budget that belongs to the whole filter. */
+  open(rule: string, name: string, spec: Omit<BudgetSpec, 'id'>, events?: BudgetEvents): Budget
+}
+
+/** Gives each budget of a configuration its identity, and sees that no two declarations share one. */
+export class BudgetBook {
+  private readonly owners = new Map<string, Place>()
+
+  constructor(private readonly engine: Engine) {}
+
+  async source(filterId: string, { store, failsOpen }: BackendConfig, place: Place): Promise<BudgetSource> {
+    const ledger = await this.engine.ledgers.open(store)
+    return {
+      filterId,
+      ledger,
+      failsOpen,
+      open: (rule, name, spec, events) => {
+        // Stored usage is found by this text, so its form never changes.
+        const id = JSON.stringify([filterId, rule, name])
+        this.claim(`${store?.namespace ?? ''}${id}`, place)
+        if (!store && outlastsRestarts(spec.algorithm)) {
+          this.engine.options.log.warn(
+            { filter: filterId, rule, budget: name },
+            'this budget spans a day or more but is kept in memory, so a restart resets it; use a valkey backend to keep it'
+          )
+        }
+        return ledger.open({ ...spec, id }, events)
+      }
+    }
+  }
+
+  private claim(identity: string, place: Place): void {
+    const owner = this.owners.get(identity)
+    if (!owner) this.owners.set(identity, place)
+    else if (place.isSound) {
+      place.fault(
+        `would share a budget with ${owner.origin}: ${formatPath(owner.path)}; give each its own "name"`
+      )
+    }
+  }
+}
+
+function outlastsRestarts(algorithm: Algorithm): boolean {
+  if (algorithm.kind === 'sliding_window') return algorithm.windowMs >= DAY_MS
+  return algorithm.kind === 'calendar' && !['second', 'minute', 'hour'].includes(algorithm.period)
+}

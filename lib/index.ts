@@ -1,0 +1,7 @@
+export { praxisRateLimit, praxisRateLimit as default } from './plugin/plugin.js'
+export { ConfigError } from './config/place.js'
+export type { FilterOptions, RateLimitOptions, TokenRateLimitOptions } from '../schemas/types.js'
+export type { Clock } from './clock.js'
+export type { PraxisRateLimitOptions, PraxisRequest, PraxisRouteConfig } from './plugin/options.js'
+export type { UsageRecord } from './token-limit/usage-record.js'
+export type { Usage } from './usage/usage.js'

@@ -1,0 +1,128 @@
+import type { Readable } from 'node:stream'
+import type { FastifyReply } from 'fastify'
+import type { Ending, Ticket } from '../engine/call.js'
+import type { Engine } from '../engine/engine.js'
+import type { OpenCall } from '../engine/open-calls.js'
+import type { UsageEventFilter } from '../usage/usage-event-filter.js'
+import { TOKEN_TYPES, type Usage } from '../usage/usage.js'
+import { Meter, NO_READING, type HeaderLookup } from './meter.js'
+import { ResponseTap } from './response-tap.js'
+
+export interface AnswerHead {
+  readonly status: number
+  readonly header: HeaderLookup
+}
+
+/** As long as the providers' SDKs wait for an answer that is not streamed. */
+const SLOWEST_ANSWER_MS = 600_000
+
+/** Follows an admitted call to its end, whichever way that comes, and settles its tickets. */
+export class CallWatch implements OpenCall {
+  readonly tickets: Ticket[] = []
+  /** `waiting` is for the handler; `forwarded` is for the proxy's upstream. */
+  private stage: 'waiting' | 'forwarded' | 'reading' | 'ended' = 'waiting'
+  private tap: ResponseTap | undefined
+  private reported: Usage | undefined
+  private isClosed = false
+  private cancelDeadline: (() => void) | undefined
+  /** Once the proxy has the call, what the client is sent is no longer the measure. */
+  isProxied = false
+
+  constructor(
+    private readonly reply: FastifyReply,
+    private readonly engine: Engine
+  ) {
+    engine.openCalls.add(this)
+  }
+
+  /** Whether the next payload sent is the first answer to this call. */
+  get expectsPayload(): boolean {
+    return !this.isProxied && !this.tap && (this.stage === 'waiting' || this.cancelDeadline !== undefined)
+  }
+
+  forwarded(): void {
+    this.isProxied = true
+    if (this.stage === 'waiting') this.stage = 'forwarded'
+  }
+
+  report(usage: Usage): void {
+    const earlier = this.reported
+    this.reported = { ...usage }
+    if (earlier) for (const type of TOKEN_TYPES) this.reported[type] += earlier[type]
+    if (this.stage === 'ended') this.end({ kind: 'reported', usage })
+  }
+
+  /** Calls back when the call has settled: at once, unless the bytes are compressed. */
+  readBytes(bytes: Buffer | undefined, { status, header }: AnswerHead, done: () => void): void {
+    this.startReading()
+    const meter = new Meter(header)
+    if (bytes) meter.write(bytes)
+    meter.end((reading) => {
+      this.end({ kind: 'answered', succeeded: isSuccess(status), interrupted: false, reading })
+      done()
+    })
+  }
+
+  readStream(source: Readable, { status, header }: AnswerHead, filter?: UsageEventFilter): Readable {
+    this.startReading()
+    const length = header('content-length')
+    const tap = new ResponseTap(source, {
+      meter: new Meter(header),
+      clock: this.engine.clock,
+      length: length === undefined ? undefined : Number(length),
+      filter,
+      onEnd: (reading, interrupted) =>
+        this.end({ kind: 'answered', succeeded: isSuccess(status), interrupted, reading })
+    })
+    this.tap = tap
+    if (this.isClosed) tap.destroy()
+    return tap
+  }
+
+  /** The reply is over, or the client has left. Nothing but this event tells of an abort. */
+  closed(): void {
+    this.isClosed = true
+    this.tap?.destroy()
+    if (this.stage === 'ended') return
+    for (const ticket of this.tickets) ticket.freeSlots()
+    if (this.stage === 'reading') return
+
+    const { reply } = this
+    if (this.stage === 'waiting' && reply.sent) {
+      // The handler took the socket for itself, so its answer never passed us.
+      const succeeded = isSuccess(reply.statusCode)
+      return this.end({ kind: 'answered', succeeded, interrupted: false, reading: NO_READING })
+    }
+    // For an HTTP/2 client the proxy discards a late answer, so waiting long would gain nothing.
+    const answerWillCome = this.stage === 'forwarded' && reply.request.raw.httpVersionMajor < 2
+    const leaseMs = Math.max(...this.tickets.map((ticket) => ticket.leaseMs))
+    const waitMs = answerWillCome ? Math.max(leaseMs, SLOWEST_ANSWER_MS) : leaseMs
+    this.cancelDeadline = this.engine.clock.after(waitMs, () => this.giveUp())
+  }
+
+  giveUp(): void {
+    if (this.stage === 'reading') this.tap?.cancel()
+    else this.end({ kind: 'orphaned' })
+  }
+
+  end(ending: Ending): void {
+    const { reported } = this
+    this.reported = undefined
+    this.stage = 'ended'
+    this.cancelDeadline?.()
+    for (const ticket of this.tickets)
+      ticket.settle(reported ? { kind: 'reported', usage: reported } : ending)
+    this.engine.openCalls.delete(this)
+  }
+
+  private startReading(): void {
+    this.cancelDeadline?.()
+    this.cancelDeadline = undefined
+    this.stage = 'reading'
+    this.engine.openCalls.add(this)
+  }
+}
+
+function isSuccess(status: number): boolean {
+  return status < 300
+}

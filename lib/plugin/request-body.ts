@@ -1,0 +1,190 @@
+import { Readable } from 'node:stream'
+import type { FastifyRequest } from 'fastify'
+import {
+  parsedWithIncludeUsage,
+  parsedWithOutputCap,
+  withIncludeUsage,
+  withOutputCap
+} from '../api/body-edits.js'
+import { parsedBodyFacts, readBodyFacts } from '../api/body-facts.js'
+import type { Api, BodyFacts } from '../api/call.js'
+import type { BodyLimits } from '../config/token-limit.js'
+import type { Body, Rejection } from '../engine/call.js'
+import type { Answer } from '../ledger/ledger.js'
+import { declaredLength, isMultipart } from '../token-limit/demand.js'
+import { BodyBuffer, startsJsonObject, type Stop } from './body-buffer.js'
+import { codingOf, createDecoder } from './encodings.js'
+
+/** Stands in for a request stream that we have read. It lets go of the bytes as it gives them. */
+export class Replay extends Readable {
+  constructor(private readonly takeBytes: () => Buffer | undefined) {
+    super()
+  }
+
+  override _read(): void {
+    const bytes = this.takeBytes()
+    if (bytes?.length) this.push(bytes)
+    this.push(null)
+  }
+}
+
+/** The body of one request: read once, perhaps edited, and handed on. */
+export class RequestBody implements Body {
+  kind: Body['kind'] = 'none'
+  facts: BodyFacts | undefined
+  size = 0
+  refusal: Rejection | undefined
+  /** What goes upstream, where we have taken it from a stream. */
+  private wire: Buffer | undefined
+  /** The JSON text. It differs from `wire` while that is compressed. */
+  private json: Buffer | undefined
+  private replay: Replay | undefined
+  private readonly buffer: BodyBuffer
+
+  constructor(
+    private readonly request: FastifyRequest,
+    private readonly api: Api,
+    private readonly limits: BodyLimits
+  ) {
+    this.buffer = new BodyBuffer(limits)
+  }
+
+  /** The bytes that `request.body` will give, unless something else has replaced it. */
+  get unsent(): Buffer | undefined {
+    return this.request.body === this.replay ? this.wire : undefined
+  }
+
+  read(): Answer<void> {
+    const { body, headers } = this.request
+    if (body instanceof Readable) return this.readStream(body)
+    if (body === undefined) return
+    if (typeof body === 'string' || Buffer.isBuffer(body))
+      this.readBytes(Buffer.isBuffer(body) ? body : Buffer.from(body))
+    else if (isMultipart(headers)) this.kind = 'upload'
+    else if (typeof body !== 'object' || body === null || Array.isArray(body)) this.kind = 'malformed'
+    else {
+      this.kind = 'json'
+      this.facts = parsedBodyFacts(body, declaredLength(headers))
+    }
+  }
+
+  prepareOutputCap(cap: number): (() => void) | undefined {
+    if (!this.isEditable) return undefined
+    const edited = this.json
+      ? withOutputCap(this.json, this.api, cap)
+      : parsedWithOutputCap(this.request.body as object, this.api, cap)
+    if (!edited) return undefined
+    return () => {
+      this.replace(edited)
+      this.facts = { ...this.facts!, outputCap: cap }
+    }
+  }
+
+  /** Returns whether the body was changed. */
+  includeUsage(): boolean {
+    if (!this.isEditable || (this.replay && !this.unsent)) return false
+    this.replace(
+      this.json ? withIncludeUsage(this.json) : parsedWithIncludeUsage(this.request.body as object)
+    )
+    return true
+  }
+
+  release(): void {
+    this.wire = this.json = undefined
+    this.buffer.release()
+  }
+
+  private get isEditable(): boolean {
+    return this.kind === 'json' && !isSigned(this.request)
+  }
+
+  private replace(edited: Buffer | object): void {
+    const { request } = this
+    if (!Buffer.isBuffer(edited)) {
+      request.body = edited
+      return
+    }
+    if (this.replay) {
+      // An edited body goes uncompressed.
+      if (this.wire !== this.json) delete request.raw.headers['content-encoding']
+      this.wire = edited
+    } else request.body = typeof request.body === 'string' ? edited.toString() : edited
+    this.json = edited
+    const { headers } = request.raw
+    if (headers['content-length'] !== undefined) headers['content-length'] = String(edited.length)
+  }
+
+  private readBytes(bytes: Buffer): void {
+    const isJson = startsJsonObject(bytes)
+    if (isJson === false) this.kind = 'upload'
+    if (!isJson) return
+    this.json = bytes
+    this.size = bytes.length
+    this.facts = readBodyFacts(bytes)
+    this.kind = this.facts ? 'json' : 'malformed'
+  }
+
+  private async readStream(source: Readable): Promise<void> {
+    const { request } = this
+    const coding = codingOf(request.headers['content-encoding'])
+    const length = Number(request.headers['content-length'] ?? 0)
+    const { stop, chunks } = await this.buffer.collect(source, coding === undefined, length)
+    if (stop !== 'ended') return this.stopReading(stop)
+
+    const wire = (this.wire = join(chunks))
+    request.body = this.replay = new Replay(() => {
+      const bytes = this.wire
+      this.release()
+      return bytes
+    })
+    // A hook before us may have decoded the stream and left the header.
+    if (coding === undefined || (source !== request.raw && startsJsonObject(wire)))
+      return this.readBytes(wire)
+
+    const decoder = createDecoder(coding)
+    if (!decoder) {
+      return this.refuse(415, `The request's content-encoding cannot be read. Use gzip, deflate, br or none.`)
+    }
+    const decoded = await this.buffer.collect(decoder.end(wire), true, 0)
+    decoder.destroy()
+    if (decoded.stop === 'ended') this.readBytes(join(decoded.chunks))
+    else if (decoded.stop === 'broken') this.refuse(400, `The request body is not valid ${coding} data.`)
+    else this.stopReading(decoded.stop)
+  }
+
+  private stopReading(stop: Exclude<Stop, 'ended'>): void {
+    this.buffer.release()
+    if (stop === 'not_json') this.kind = 'upload'
+    else if (stop === 'too_large')
+      this.refuse(413, `The request body is larger than ${this.limits.maxBodyBytes} bytes.`)
+    else if (stop === 'broken') this.refuse(400, 'The request body could not be read to its end.')
+    else this.refuse(503, 'The gateway is holding too many request bodies. Try again shortly.', 1)
+  }
+
+  private refuse(status: number, message: string, retryAfterSeconds?: number): void {
+    this.kind = 'malformed'
+    // The rest of the body stays unread, so the connection cannot carry another request.
+    const isCutShort = !this.replay && this.request.raw.httpVersionMajor < 2
+    this.refusal = {
+      status,
+      message,
+      retryAfterSeconds,
+      headers: isCutShort ? { connection: 'close' } : undefined
+    }
+  }
+}
+
+function join(chunks: Buffer[]): Buffer {
+  return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)
+}
+
+/** An edit would break a signature or a digest of the body. */
+function isSigned({ headers, url }: FastifyRequest): boolean {
+  const digest =
+    headers['content-digest'] ?? headers.digest ?? headers['content-md5'] ?? headers['x-amz-content-sha256']
+  return (
+    digest !== undefined ||
+    headers.authorization?.startsWith('AWS4-') === true ||
+    url.includes('X-Amz-Signature=')
+  )
+}

@@ -1,0 +1,143 @@
+import { Readable } from 'node:stream'
+import { json, text } from 'node:stream/consumers'
+import type { Clock } from '../clock.js'
+import type { UsageEventFilter } from '../usage/usage-event-filter.js'
+import type { Reading } from '../usage/usage.js'
+import type { Meter } from './meter.js'
+
+export interface TapOptions {
+  readonly meter: Meter
+  readonly clock: Clock
+  /** The client sees the end with the last byte of a declared length, before the source says so. */
+  readonly length: number | undefined
+  readonly filter: UsageEventFilter | undefined
+  /** Called once, before the client can see the end. */
+  readonly onEnd: (reading: Reading, interrupted: boolean) => void
+}
+
+/** How long a stream is read after its client has left, in case only its closing events are still to come. */
+const GRACE_MS = 250
+
+/** How long an answer that has been generated, and so will be billed, is read for its usage. */
+const READ_ON_MS = 30_000
+
+/** Passes a response on as it comes, shows it to the meter, and reads on when the client leaves. */
+export class ResponseTap extends Readable {
+  private isWanted = false
+  private isMeterBusy = false
+  private isDetached = false
+  private isOver = false
+  private received = 0
+  private cancelTimer: (() => void) | undefined
+
+  constructor(
+    private readonly source: Readable,
+    private readonly options: TapOptions
+  ) {
+    super()
+    options.meter.onDrain = () => {
+      this.isMeterBusy = false
+      this.pump()
+    }
+    // `readable` gives all that arrived in one turn as one chunk, which is cheaper than a write for each event.
+    source
+      .on('readable', () => this.pump())
+      .on('end', () => this.finish(undefined))
+      .on('error', (error) => this.cut(error))
+      .on('close', () => this.cut(undefined))
+    if (source.destroyed) this.cut(source.errored ?? undefined)
+  }
+
+  /** undici's bodies have these two, and a proxy's own `onResponse` may call them. */
+  json(): Promise<unknown> {
+    return json(this)
+  }
+
+  text(): Promise<string> {
+    return text(this)
+  }
+
+  override _read(): void {
+    this.isWanted = true
+    this.pump()
+  }
+
+  /** The client has gone. */
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    done(error)
+    if (this.isOver) return
+    const { clock, meter } = this.options
+    this.isDetached = true
+    this.cancelTimer = clock.after(GRACE_MS, () => {
+      if (meter.reader.streamed && !meter.reader.hasFinished()) this.cancel()
+      else this.cancelTimer = clock.after(READ_ON_MS, () => this.cancel())
+    })
+    this.pump()
+  }
+
+  /** Stops the upstream, and settles on what has been seen. */
+  cancel(): void {
+    this.cut(undefined)
+    this.source.destroy()
+  }
+
+  private pump(): void {
+    while (this.isOver || ((this.isWanted || this.isDetached) && !this.isMeterBusy)) {
+      const chunk = this.nextChunk()
+      if (!chunk) return
+      if (this.isOver) continue
+      this.isMeterBusy = !this.options.meter.write(chunk)
+      this.received += chunk.length
+      if (this.received === this.options.length) this.finish(chunk)
+      else this.pass(chunk)
+    }
+  }
+
+  private nextChunk(): Buffer | undefined {
+    const chunk = this.source.read() as Uint8Array | string | null
+    if (chunk === null) return undefined
+    return Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk)
+  }
+
+  private pass(chunk: Buffer | undefined): void {
+    if (this.isDetached || !chunk) return
+    const kept = this.options.filter ? this.options.filter.write(chunk) : chunk
+    if (kept?.length) this.isWanted = this.push(kept)
+  }
+
+  private finish(lastChunk: Buffer | undefined): void {
+    this.conclude(false, () => {
+      this.pass(lastChunk)
+      this.flushFilter()
+      this.push(null)
+    })
+  }
+
+  private cut(error: Error | undefined): void {
+    if (this.isOver) return
+    // What came before the break is still the client's, and still counts.
+    for (let chunk; this.source.readableLength > 0 && (chunk = this.nextChunk());) {
+      this.options.meter.write(chunk)
+      this.pass(chunk)
+    }
+    this.flushFilter()
+    // A turn later, once those bytes have been written. The consumer may not be listening yet.
+    this.conclude(true, () => setImmediate(() => this.on('error', () => {}).destroy(error)))
+  }
+
+  private flushFilter(): void {
+    const rest = this.isDetached ? undefined : this.options.filter?.end()
+    if (rest?.length) this.push(rest)
+  }
+
+  private conclude(wasCut: boolean, endForClient: () => void): void {
+    if (this.isOver) return
+    this.isOver = true
+    this.cancelTimer?.()
+    const { meter, onEnd } = this.options
+    meter.end((reading) => {
+      onEnd(reading, wasCut && meter.reader.streamed)
+      if (!this.isDetached) endForClient()
+    })
+  }
+}

@@ -1,0 +1,66 @@
+import type { Clock } from '../clock.js'
+import type { RateLimitConfig } from '../config/filter.js'
+import { addressKey } from '../engine/address.js'
+import type { BudgetSource } from '../engine/budget-book.js'
+import {
+  LONGEST_RETRY_SECONDS,
+  STORE_FAILURE,
+  type Call,
+  type Filter,
+  type Presenter
+} from '../engine/call.js'
+import type { Engine } from '../engine/engine.js'
+import type { Denial, Grant } from '../ledger/ledger.js'
+import { RequestLimit } from './request-limit.js'
+
+/** The `rate_limit` filter: one token bucket for everyone, or one for each address. */
+export function createRateLimit(config: RateLimitConfig, source: BudgetSource, engine: Engine): Filter {
+  const budget = source.open('', config.mode, {
+    unit: 'requests',
+    algorithm: { kind: 'token_bucket', refillPerSecond: config.ratePerSecond },
+    maxKeys: config.maxKeys,
+    // Its charges are final, so nothing is ever open or leased.
+    maxReservations: Number.MAX_SAFE_INTEGER,
+    leaseMs: 1000
+  })
+  return new RequestLimit({
+    source,
+    metrics: engine.metrics,
+    limits: [{ budget, capacity: config.burst }],
+    keyOf: config.mode === 'global' ? () => '' : (call) => addressKey(call.ip, config.ipv6Prefix),
+    shadow: config.shadow,
+    presenter: bucketPresenter(config, engine.clock)
+  })
+}
+
+function bucketPresenter({ burst, ratePerSecond }: RateLimitConfig, clock: Clock): Presenter {
+  const limit = String(burst)
+
+  /** Returns the seconds until the next token is there. */
+  function report(call: Call, decision: Grant | Denial): number {
+    // A full table has no bucket to give.
+    const tokens =
+      decision.refusal?.reason === 'key_capacity' ? 0 : Math.max(0, decision.standings[0]!.remaining)
+    const waitSeconds = tokens >= 1 ? 0 : Math.max(1, Math.ceil((1 - tokens) / ratePerSecond))
+    call.report('rate', decision.admitted ? tokens : tokens - 1, {
+      'x-ratelimit-limit': limit,
+      'x-ratelimit-remaining': String(Math.floor(tokens)),
+      'x-ratelimit-reset': String(Math.floor(clock.wallNow() / 1000) + waitSeconds)
+    })
+    return waitSeconds
+  }
+
+  return {
+    allow: (call, _holds, decision) => void report(call, decision),
+    reject(call, _holds, denial) {
+      const retryAfterSeconds = report(call, denial)
+      return {
+        status: 429,
+        message: `Too many requests. Try again in ${retryAfterSeconds} s.`,
+        retryAfterSeconds,
+        isFinal: retryAfterSeconds > LONGEST_RETRY_SECONDS
+      }
+    },
+    storeFailure: () => STORE_FAILURE
+  }
+}

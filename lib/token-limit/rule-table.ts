@@ -1,0 +1,141 @@
+import type { Expression } from '../config/cel.js'
+import { comparablePath, type MatchConfig } from '../config/match.js'
+import type { RuleConfig } from '../config/rule.js'
+import type { CallFacts } from '../engine/call.js'
+import { compileGlobs } from './glob.js'
+
+/** Why a condition could be found neither true nor false. */
+export type Undecided = 'expression_failed' | 'model_unreadable'
+
+type Condition = (call: CallFacts) => boolean | Undecided
+
+interface Entry<Rule> {
+  readonly rule: Rule
+  readonly position: number
+  readonly conditions: readonly Condition[]
+}
+
+/** Finds the first rule that matches. Rules are indexed by a header, so a thousand cost what ten do. */
+export class RuleTable<Rule extends { readonly config: RuleConfig }> {
+  private readonly unindexed: Entry<Rule>[] = []
+  private readonly byHeader = new Map<string, Map<string, Entry<Rule>[]>>()
+
+  constructor(rules: readonly Rule[]) {
+    const uses = new Map<string, number>()
+    for (const pair of rules.flatMap(({ config }) => config.match.headers)) {
+      uses.set(pair.join(':'), (uses.get(pair.join(':')) ?? 0) + 1)
+    }
+    rules.forEach((rule, position) => {
+      const { match } = rule.config
+      const [rarest, ...headers] = match.headers.toSorted(
+        (a, b) => uses.get(a.join(':'))! - uses.get(b.join(':'))!
+      )
+      const entries = rarest ? this.entriesFor(...rarest) : this.unindexed
+      entries.push({ rule, position, conditions: compileConditions({ ...match, headers }) })
+    })
+  }
+
+  /**
+   * A rule whose expression fails is passed over, but then no match is not "unlimited". An unreadable
+   * model stops the search, or a malformed body would be a way into a more generous rule.
+   */
+  find(call: CallFacts): Rule | Undecided | undefined {
+    let found: Rule | Undecided | undefined
+    let foundAt = Infinity
+    for (const entries of this.candidates(call)) {
+      for (const { rule, position, conditions } of entries) {
+        if (position > foundAt) break
+        const verdict = evaluate(conditions, call)
+        if (verdict === false || (verdict !== true && rule.config.enforcement === 'shadow')) continue
+        if (verdict === 'expression_failed') found ??= verdict
+        else {
+          found = verdict === true ? rule : verdict
+          foundAt = position
+        }
+      }
+    }
+    return found
+  }
+
+  private candidates(call: CallFacts): Entry<Rule>[][] {
+    const lists = [this.unindexed]
+    for (const [name, byValue] of this.byHeader) {
+      const value = call.firstHeader(name)
+      const entries = value === undefined ? undefined : byValue.get(value)
+      if (entries) lists.push(entries)
+    }
+    return lists
+  }
+
+  private entriesFor(name: string, value: string): Entry<Rule>[] {
+    if (!this.byHeader.has(name)) this.byHeader.set(name, new Map())
+    const byValue = this.byHeader.get(name)!
+    if (!byValue.has(value)) byValue.set(value, [])
+    return byValue.get(value)!
+  }
+}
+
+function evaluate(conditions: readonly Condition[], call: CallFacts): boolean | Undecided {
+  for (const condition of conditions) {
+    const verdict = condition(call)
+    if (verdict !== true) return verdict
+  }
+  return true
+}
+
+/** Those that can be undecided come last, so that they only count where the rest hold. */
+function compileConditions({
+  headers,
+  attributes,
+  methods,
+  paths,
+  models,
+  expression
+}: MatchConfig): Condition[] {
+  const conditions: Condition[] = headers.map(
+    ([name, value]) =>
+      (call) =>
+        call.firstHeader(name) === value
+  )
+  for (const [name, values] of attributes) {
+    conditions.push(({ identity }) => {
+      const held = identity.attributes[name] ?? []
+      return typeof held === 'string' ? values.includes(held) : held.some((value) => values.includes(value))
+    })
+  }
+  if (methods) conditions.push(({ method }) => methods.includes(method))
+  if (paths) {
+    const matches = compileGlobs(paths)
+    conditions.push(({ path }) => matches(comparablePath(path)))
+  }
+  if (models) {
+    const matches = compileGlobs(models)
+    conditions.push(({ model, hidesModel }) =>
+      hidesModel ? 'model_unreadable' : model !== undefined && matches(model.toLowerCase())
+    )
+  }
+  if (expression) conditions.push((call) => evaluateExpression(expression, call))
+  return conditions
+}
+
+function evaluateExpression(expression: Expression, call: CallFacts): boolean | Undecided {
+  if (expression.readsModel && call.hidesModel) return 'model_unreadable'
+  try {
+    const result = expression.evaluate({
+      method: call.method,
+      path: comparablePath(call.path),
+      model: call.model?.toLowerCase() ?? '',
+      subject: call.identity.subject ?? '',
+      get headers() {
+        return Object.fromEntries(
+          Object.keys(call.headers).map((name) => [name, call.firstHeader(name) ?? ''])
+        )
+      },
+      attributes: call.identity.attributes
+    })
+    return typeof result === 'boolean' ? result : 'expression_failed'
+  } catch {
+    // The error is not logged: its text may quote a header or an identity.
+    return 'expression_failed'
+  }
+}

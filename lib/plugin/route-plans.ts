@@ -45,7 +45,7 @@ export class RoutePlans {
       this.checked.set(config, this.compileRoute(config, url, place))
     }
     const own = isOurs ? await this.checked.get(config) : []
-    const inherits = (config as Exclude<PraxisRouteConfig, false> | null)?.inherit !== false
+    const inherits = config?.inherit !== false
     return own && toPlan([...new Set([...(inherits ? this.inherited : []), ...own])])
   }
 

@@ -1,20 +1,20 @@
 import type { Clock } from '../../clock.js'
 import { periodAround, type Span } from '../calendar.js'
 import type { Algorithm } from '../ledger.js'
-import type { Counter, Tally } from './counter.js'
+import { HELD, type Counter } from './counter.js'
+import type { Row } from './row.js'
 
 type Settings = Extract<Algorithm, { kind: 'calendar' }>
 
-interface PeriodTally extends Tally {
-  used: number
-  /** When it was last counted, which says what period its figures belong to. */
-  countedAtWallMs: number
-  /** Goes up with each new period. */
-  generation: number
-}
+const USED = 2
+/** The wall time of the last count, which says what period the figures belong to. */
+const COUNTED_AT = 3
+/** Goes up with each new period. */
+const GENERATION = 4
 
 /** A hold belongs to the period that took it. A later period sees only its overage. */
-export class CalendarPeriod implements Counter<PeriodTally, Settings> {
+export class CalendarPeriod implements Counter<Settings> {
+  readonly width = 5
   private settings!: Settings
   private current!: Span
 
@@ -26,49 +26,37 @@ export class CalendarPeriod implements Counter<PeriodTally, Settings> {
     this.settings = settings
   }
 
-  blank(key: string): PeriodTally {
-    return {
-      key,
-      shard: undefined,
-      position: 0,
-      held: 0,
-      openHolds: 0,
-      used: 0,
-      countedAtWallMs: 0,
-      generation: 0
-    }
-  }
-
-  count(tally: PeriodTally): number {
+  count(row: Row): number {
     const wallMs = this.clock.wallNow()
     if (wallMs >= this.current.endMs || wallMs < this.current.startMs) {
       this.current = periodAround(this.settings.period, this.settings.timeZone, wallMs)
     }
-    if (tally.countedAtWallMs < this.current.startMs) {
-      tally.used = tally.held = 0
-      tally.generation++
+    if (row.get(COUNTED_AT) < this.current.startMs) {
+      row.set(USED, 0)
+      row.set(HELD, 0)
+      row.add(GENERATION, 1)
     }
-    tally.countedAtWallMs = wallMs
-    return tally.used + tally.held
+    row.set(COUNTED_AT, wallMs)
+    return row.get(USED) + row.get(HELD)
   }
 
-  hold(tally: PeriodTally, amount: number): number {
-    tally.held += amount
-    return tally.generation
+  hold(row: Row, amount: number): number {
+    row.add(HELD, amount)
+    return row.get(GENERATION)
   }
 
-  settle(tally: PeriodTally, generation: number, estimate: number, actual: number): void {
-    if (generation === tally.generation) {
-      tally.held -= estimate
-      tally.used += actual
-    } else tally.used += Math.max(0, actual - estimate)
+  settle(row: Row, generation: number, estimate: number, actual: number): void {
+    if (generation === row.get(GENERATION)) {
+      row.add(HELD, -estimate)
+      row.add(USED, actual)
+    } else row.add(USED, Math.max(0, actual - estimate))
   }
 
-  setUsed(tally: PeriodTally, used: number): void {
-    tally.used = used
+  setUsed(row: Row, used: number): void {
+    row.set(USED, used)
   }
 
-  msUntil(tally: PeriodTally, level: number): number {
-    return tally.used + tally.held <= level ? 0 : Math.ceil(this.current.endMs - tally.countedAtWallMs)
+  msUntil(row: Row, level: number): number {
+    return row.get(USED) + row.get(HELD) <= level ? 0 : Math.ceil(this.current.endMs - row.get(COUNTED_AT))
   }
 }

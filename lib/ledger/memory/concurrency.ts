@@ -1,24 +1,23 @@
-import type { Counter, Tally } from './counter.js'
+import { HELD, type Counter } from './counter.js'
+import type { Row } from './row.js'
 
 /** Only open holds count: there is no usage, and time changes nothing. */
 export class Concurrency implements Counter {
+  readonly width = 2
+
   configure(): void {}
 
-  blank(key: string): Tally {
-    return { key, shard: undefined, position: 0, held: 0, openHolds: 0 }
+  count(row: Row): number {
+    return row.get(HELD)
   }
 
-  count(tally: Tally): number {
-    return tally.held
-  }
-
-  hold(tally: Tally, amount: number): number {
-    tally.held += amount
+  hold(row: Row, amount: number): number {
+    row.add(HELD, amount)
     return 0
   }
 
-  settle(tally: Tally, _mark: number, estimate: number): void {
-    tally.held -= estimate
+  settle(row: Row, _mark: number, estimate: number): void {
+    row.add(HELD, -estimate)
   }
 
   setUsed(): void {}

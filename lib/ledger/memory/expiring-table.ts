@@ -1,76 +1,102 @@
-import { randomInt } from 'node:crypto'
 import type { Clock } from '../../clock.js'
-import { Shard, type Entry } from './shard.js'
+import { hashOf, NOT_FOUND } from './key-index.js'
+import { Row } from './row.js'
+import { Shard } from './shard.js'
 
-// One Map of a million keys stops the process for tens of milliseconds each time it rehashes. So a large
-// table is split, while a small one is spared the hashing.
-const SPLIT_AT_SIZE = 1024
+/** Growing a million rows in one piece would stop the process for tens of milliseconds. */
 const SHARD_BITS = 6
-/** Secret, so that a client cannot aim its keys at one shard. */
-const HASH_SEED = randomInt(2 ** 30)
-
-const ENTRIES_PER_SWEEP = 256
+const ROWS_PER_SWEEP = 1024
 const SWEEP_INTERVAL_MS = 1000
 
 /**
- * A map that drops its entries once they have expired, a few at a time, on one timer. An entry's life may
- * lengthen without the table being told: it asks again before it drops anything.
+ * Rows of numbers by key, dropped a few at a time, on one timer, once they have expired. A row's life may
+ * lengthen without the table being told: it asks `msLeft` before it drops anything.
  */
-export class ExpiringTable<T extends Entry> {
+export class ExpiringTable {
   size = 0
-  private shards = [new Shard<T>()]
-  /** No entry expires before this. */
+  private readonly shards = new Array<Shard | undefined>(2 ** SHARD_BITS).fill(undefined)
+  /** Its first row stands in for any key that is not stored. */
+  private readonly scratch: Shard
+  /** Changes whenever rows may have moved. */
+  private layout = 0
+  /** A global limit asks for the same key every time. */
+  private lastFound: Row | undefined
+  /** No row expires before this. */
   private dueAt = Infinity
   private timerAt = Infinity
   private cancelTimer: (() => void) | undefined
   private closed = false
 
   constructor(
+    private readonly width: number,
     private readonly clock: Clock,
-    private readonly msLeft: (entry: T, now: number) => number
-  ) {}
-
-  /** The entry may have expired. */
-  get(key: string): T | undefined {
-    return this.shardOf(key).byKey.get(key)
+    private readonly msLeft: (row: Row, now: number) => number
+  ) {
+    this.scratch = new Shard(width)
   }
 
-  /** Adds an entry, or notes that one may now expire sooner than it would have. */
-  keep(entry: T, expiresAt: number): void {
-    const { shard } = entry
-    if (shard === undefined) {
-      if (++this.size === SPLIT_AT_SIZE && this.shards.length === 1) this.split()
-      this.shardOf(entry.key).add(entry, expiresAt)
-    } else if (expiresAt < shard.dueAtOf(entry)) shard.bringForward(entry, expiresAt)
-    else return
-    if (expiresAt < this.dueAt) this.sweepFrom(expiresAt)
+  /** The key's row, which may have expired, or else a row of zeros that is not stored. */
+  find(key: string): Row {
+    const { lastFound } = this
+    if (lastFound !== undefined && lastFound.key === key) return lastFound
+    const hash = hashOf(key)
+    const shard = this.shards[shardNumber(hash)]
+    const position = shard === undefined ? NOT_FOUND : shard.find(key, hash)
+    if (position !== NOT_FOUND) return (this.lastFound = new Row(key, shard!, position, this.layout))
+    this.scratch.cells.fill(0)
+    return new Row(key, this.scratch, 0, this.layout)
   }
 
-  /** For when any entry may expire sooner than it would have. */
+  /** Makes a row usable again after others were stored or swept. */
+  locate(row: Row): Row {
+    if (row.layout !== this.layout) {
+      const { shard, position } = this.find(row.key)
+      row.moveTo(shard, position, this.layout)
+    }
+    return row
+  }
+
+  isStored(row: Row): boolean {
+    return row.shard !== this.scratch
+  }
+
+  /** Gives a row that is not stored a place of its own: all zeros, and kept until `expireBy` says. */
+  store(row: Row): void {
+    const hash = hashOf(row.key)
+    const shard = (this.shards[shardNumber(hash)] ??= new Shard(this.width))
+    row.moveTo(shard, shard.add(row.key, hash), this.nextLayout())
+    this.size++
+  }
+
+  /** Notes that a stored row may expire as soon as this. */
+  expireBy(row: Row, dueAt: number): void {
+    row.shard.expireBy(row.position, dueAt)
+    if (dueAt < this.dueAt) this.sweepFrom(dueAt)
+  }
+
+  /** For when any row may expire sooner than the table was told. */
   recheckAll(now: number): void {
-    for (const shard of this.shards) shard.makeAllDue(now)
+    for (const shard of this.shards) shard?.makeAllDue(now)
     this.sweepFrom(now)
   }
 
-  /** Drops expired entries, with a bounded amount of work. */
+  /** Drops expired rows, with a bounded amount of work. */
   sweep(now: number): void {
     if (now < this.dueAt) return
-    let work = ENTRIES_PER_SWEEP
+    const layout = this.nextLayout()
+    let work = ROWS_PER_SWEEP
     let dueAt = Infinity
-    for (const shard of this.shards) {
-      for (; shard.firstDueAt <= now; work--) {
-        if (work === 0) return
-        const msLeft = this.msLeft(shard.first, now)
-        if (msLeft > 0) shard.postponeFirst(now + msLeft)
-        else {
-          shard.removeFirst()
-          this.size--
-        }
+    this.shards.forEach((shard, number) => {
+      if (shard === undefined) return
+      if (shard.dueAt <= now && work > 0) {
+        this.size -= shard.keys.length
+        work = shard.sweep(now, work, (at) => this.msLeft(new Row(shard.keys[at]!, shard, at, layout), now))
+        this.size += shard.keys.length
       }
-      dueAt = Math.min(dueAt, shard.firstDueAt)
-    }
+      if (shard.keys.length === 0) this.shards[number] = undefined
+      else dueAt = Math.min(dueAt, shard.dueAt)
+    })
     this.dueAt = dueAt
-    if (this.size === 0) this.shards.length = 1
   }
 
   close(): void {
@@ -78,18 +104,9 @@ export class ExpiringTable<T extends Entry> {
     this.cancelTimer?.()
   }
 
-  private shardOf(key: string): Shard<T> {
-    const { shards } = this
-    if (shards.length === 1) return shards[0]!
-    let hash = HASH_SEED
-    for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x9e3779b1)
-    return shards[hash >>> (32 - SHARD_BITS)]!
-  }
-
-  private split(): void {
-    const whole = this.shards[0]!
-    this.shards = Array.from({ length: 2 ** SHARD_BITS }, () => new Shard<T>())
-    for (const entry of whole.byKey.values()) this.shardOf(entry.key).add(entry, whole.dueAtOf(entry))
+  private nextLayout(): number {
+    this.lastFound = undefined
+    return ++this.layout
   }
 
   private sweepFrom(dueAt: number): void {
@@ -110,4 +127,8 @@ export class ExpiringTable<T extends Entry> {
       else this.sweepFrom(this.dueAt)
     })
   }
+}
+
+function shardNumber(hash: number): number {
+  return hash >>> (32 - SHARD_BITS)
 }

@@ -10,15 +10,19 @@ import type {
   RefusalReason,
   Standing
 } from '../ledger.js'
-import { UNKNOWN_WAIT_MS, type Counter, type Tally } from './counter.js'
+import { HELD, OPEN_HOLDS, type Counter } from './counter.js'
 import { ExpiringTable } from './expiring-table.js'
-import type { Entry } from './shard.js'
+import { Overrides } from './overrides.js'
+import type { Row } from './row.js'
+
+/** The wait that is reported where time alone cannot tell. */
+const UNKNOWN_WAIT_MS = 1000
 
 /** One hold on its way through a decision and, if it is taken, until it is settled. */
 export interface Claim {
   readonly budget: MemoryBudget
-  /** A new key's tally joins the table only when something is taken, so a denial leaves no trace. */
-  readonly tally: Tally
+  /** A new key's row is stored only when something is taken, so a denial leaves no trace. */
+  readonly row: Row
   readonly amount: number
   readonly capacity: number
   counted: number
@@ -27,16 +31,11 @@ export interface Claim {
   isOpen: boolean
 }
 
-interface Override extends Entry {
-  capacity: number
-  expiresAt: number
-}
-
-/** The accounts of one budget: their tallies, overrides and watchers, and the caps on them. */
+/** The accounts of one budget: their rows, overrides and watchers, and the caps on them. */
 export class MemoryBudget implements Budget {
   openReservations = 0
-  private readonly tallies: ExpiringTable<Tally>
-  private readonly overrides: ExpiringTable<Override>
+  private readonly accounts: ExpiringTable
+  private readonly overrides: Overrides
   private readonly watchers = new Map<string, Set<() => void>>()
 
   constructor(
@@ -45,13 +44,16 @@ export class MemoryBudget implements Budget {
     private readonly clock: Clock
   ) {
     counter.configure(spec.algorithm, clock.now())
-    this.tallies = new ExpiringTable(clock, (tally, now) => this.msUntilIdle(tally, now))
-    this.overrides = new ExpiringTable(clock, (override, now) => override.expiresAt - now)
+    this.accounts = new ExpiringTable(counter.width, clock, (row, now) => {
+      counter.count(row, now)
+      return row.get(OPEN_HOLDS) > 0 ? Infinity : counter.msUntil(row, 0, now)
+    })
+    this.overrides = new Overrides(clock)
   }
 
   get activeKeys(): number {
-    this.tallies.sweep(this.clock.now())
-    return this.tallies.size
+    this.accounts.sweep(this.clock.now())
+    return this.accounts.size
   }
 
   get isConcurrency(): boolean {
@@ -62,97 +64,94 @@ export class MemoryBudget implements Budget {
     if (!isDeepStrictEqual(spec.algorithm, this.spec.algorithm)) {
       const now = this.clock.now()
       this.counter.configure(spec.algorithm, now)
-      this.tallies.recheckAll(now)
+      this.accounts.recheckAll(now)
     }
     this.spec = spec
   }
 
   /** Judges a hold, and takes nothing yet. */
   claim({ key, amount, capacity: configured }: Hold, staysOpen: boolean, now: number): Claim {
-    const tally = this.tallyOf(key)
-    const counted = this.counter.count(tally, now)
-    const capacity = this.overrideOf(key, now)?.capacity ?? configured
+    const row = this.accounts.find(key)
+    const counted = this.counter.count(row, now)
+    const capacity = this.overrides.get(key, now)?.capacity ?? configured
     let refused: RefusalReason | undefined
     if (Math.max(amount, 1) > capacity - counted) refused = 'budget_exhausted'
-    else if (counted === 0 && tally.openHolds === 0 && !this.hasRoomFor(tally, now)) refused = 'key_capacity'
+    else if (counted === 0 && !this.hasRoomFor(row, now)) refused = 'key_capacity'
     else if (staysOpen && this.openReservations >= this.spec.maxReservations) refused = 'reservation_capacity'
-    return { budget: this, tally, amount, capacity, counted, refused, mark: 0, isOpen: false }
+    return { budget: this, row, amount, capacity, counted, refused, mark: 0, isOpen: false }
   }
 
   hold(claim: Claim, now: number): void {
-    const { tally, amount } = claim
-    claim.mark = this.counter.hold(tally, amount, now)
-    claim.counted += amount
+    const row = this.stored(claim.row, now)
+    claim.mark = this.counter.hold(row, claim.amount)
+    claim.counted += claim.amount
     claim.isOpen = true
-    tally.openHolds++
+    row.add(OPEN_HOLDS, 1)
     this.openReservations++
-    if (tally.shard === undefined) this.tallies.keep(tally, Infinity)
   }
 
   charge(claim: Claim, now: number): void {
-    this.addUsage(claim.tally, claim.amount, now)
+    this.addUsage(claim.row, claim.amount, now)
     if (!this.isConcurrency) claim.counted += claim.amount
   }
 
   /** Charges usage that was never admitted here, so neither the capacity nor a cap can turn it away. */
   chargeUnheld(key: string, amount: number, now: number): void {
-    const tally = this.tallyOf(key)
-    this.counter.count(tally, now)
-    this.addUsage(tally, amount, now)
+    this.addUsage(this.upToDate(key, now), amount, now)
   }
 
   settle(claim: Claim, actual: number, now: number): void {
-    const { tally } = claim
+    const row = this.accounts.locate(claim.row)
     claim.isOpen = false
-    this.counter.count(tally, now)
-    this.counter.settle(tally, claim.mark, claim.amount, actual, now)
+    this.counter.count(row, now)
+    this.counter.settle(row, claim.mark, claim.amount, actual, now)
+    row.add(OPEN_HOLDS, -1)
     this.openReservations--
-    if (--tally.openHolds === 0) this.keep(tally, now)
+    this.expireWhenIdle(row, now)
   }
 
-  standing({ tally, capacity, counted }: Claim, now: number): Standing {
-    return { capacity, remaining: capacity - counted, resetMs: this.counter.msUntil(tally, 0, now) }
+  standing({ row, capacity, counted }: Claim, now: number): Standing {
+    const resetMs = this.counter.msUntil(this.accounts.locate(row), 0, now)
+    return { capacity, remaining: capacity - counted, resetMs }
   }
 
   refusal(claim: Claim, reason: RefusalReason, holdIndex: number, now: number): Refusal {
     if (reason !== 'budget_exhausted') {
       return { holdIndex, reason, waitMs: UNKNOWN_WAIT_MS, onlyHolds: reason === 'reservation_capacity' }
     }
-    const { tally } = claim
     const level = claim.capacity - Math.max(claim.amount, 1)
     if (level < 0) return { holdIndex, reason, waitMs: Infinity, onlyHolds: false }
-    const waitMs = this.isConcurrency ? UNKNOWN_WAIT_MS : Math.max(1, this.counter.msUntil(tally, level, now))
-    return { holdIndex, reason, waitMs, onlyHolds: claim.counted - tally.held <= level }
+    const row = this.accounts.locate(claim.row)
+    const waitMs = this.isConcurrency ? UNKNOWN_WAIT_MS : Math.max(1, this.counter.msUntil(row, level, now))
+    return { holdIndex, reason, waitMs, onlyHolds: claim.counted - row.get(HELD) <= level }
   }
 
   read(account: Account, now: number): AccountState {
-    const tally = this.tallyOf(account.key)
-    const counted = this.counter.count(tally, now)
-    const override = this.overrideOf(account.key, now)
+    const row = this.accounts.find(account.key)
+    const counted = this.counter.count(row, now)
+    const override = this.overrides.get(account.key, now)
     const capacity = override?.capacity ?? account.capacity
+    const resetMs = this.counter.msUntil(row, 0, now)
+    const held = row.get(HELD)
     return {
       capacity,
       remaining: capacity - counted,
-      resetMs: this.counter.msUntil(tally, 0, now),
-      used: Math.max(0, counted - tally.held),
-      held: tally.held,
-      override: override && { capacity, expiresInMs: Math.ceil(override.expiresAt - now) }
+      resetMs,
+      used: Math.max(0, counted - held),
+      held,
+      override
     }
   }
 
   setUsage(key: string, used: number, now: number): void {
-    const tally = this.tallyOf(key)
-    this.counter.count(tally, now)
-    this.counter.setUsed(tally, used, now)
-    this.keep(tally, now)
+    const row = this.stored(this.upToDate(key, now), now)
+    this.counter.setUsed(row, used, now)
+    this.expireWhenIdle(row, now)
     this.announceRoom(key)
   }
 
   setOverride(key: string, capacity: number, expiresAt: number): void {
-    const override = this.overrides.get(key) ?? { key, shard: undefined, position: 0, capacity, expiresAt }
-    override.capacity = capacity
-    override.expiresAt = expiresAt
-    this.overrides.keep(override, expiresAt)
+    this.overrides.set(key, capacity, expiresAt)
     this.announceRoom(key)
   }
 
@@ -174,41 +173,42 @@ export class MemoryBudget implements Budget {
   }
 
   close(): void {
-    this.tallies.close()
+    this.accounts.close()
     this.overrides.close()
   }
 
-  private tallyOf(key: string): Tally {
-    return this.tallies.get(key) ?? this.counter.blank(key)
+  private upToDate(key: string, now: number): Row {
+    const row = this.accounts.find(key)
+    this.counter.count(row, now)
+    return row
   }
 
-  private overrideOf(key: string, now: number): Override | undefined {
-    const override = this.overrides.size > 0 ? this.overrides.get(key) : undefined
-    return override !== undefined && override.expiresAt > now ? override : undefined
+  private stored(row: Row, now: number): Row {
+    if (!this.accounts.isStored(this.accounts.locate(row))) {
+      this.accounts.store(row)
+      this.counter.count(row, now)
+    }
+    return row
   }
 
-  /** Whether an idle tally may become live. It may still be in the table, waiting to be swept. */
-  private hasRoomFor(tally: Tally, now: number): boolean {
-    if (this.keysBeside(tally) >= this.spec.maxKeys) this.tallies.sweep(now)
-    return this.keysBeside(tally) < this.spec.maxKeys
+  /** For a row in which nothing counts. It may still be stored, waiting to be swept. */
+  private hasRoomFor(row: Row, now: number): boolean {
+    if (row.get(OPEN_HOLDS) > 0 || this.keysBeside(row) < this.spec.maxKeys) return true
+    this.accounts.sweep(now)
+    return this.keysBeside(this.accounts.locate(row)) < this.spec.maxKeys
   }
 
-  private keysBeside(tally: Tally): number {
-    return tally.shard === undefined ? this.tallies.size : this.tallies.size - 1
+  private keysBeside(row: Row): number {
+    return this.accounts.size - (this.accounts.isStored(row) ? 1 : 0)
   }
 
-  private addUsage(tally: Tally, amount: number, now: number): void {
-    this.counter.settle(tally, this.counter.hold(tally, 0, now), 0, amount, now)
-    if (tally.shard === undefined) this.keep(tally, now)
+  private addUsage(row: Row, amount: number, now: number): void {
+    this.stored(row, now)
+    this.counter.settle(row, this.counter.hold(row, 0), 0, amount, now)
+    this.expireWhenIdle(row, now)
   }
 
-  private keep(tally: Tally, now: number): void {
-    this.tallies.keep(tally, tally.openHolds > 0 ? Infinity : now + this.counter.msUntil(tally, 0, now))
-  }
-
-  private msUntilIdle(tally: Tally, now: number): number {
-    if (tally.openHolds > 0) return Infinity
-    this.counter.count(tally, now)
-    return this.counter.msUntil(tally, 0, now)
+  private expireWhenIdle(row: Row, now: number): void {
+    if (row.get(OPEN_HOLDS) === 0) this.accounts.expireBy(row, now + this.counter.msUntil(row, 0, now))
   }
 }

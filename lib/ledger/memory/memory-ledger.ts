@@ -183,5 +183,5 @@ function standingsOf(claims: readonly Claim[], now: number): Standing[] {
 }
 
 function announceRoom(claims: readonly Claim[]): void {
-  for (const { budget, tally } of claims) budget.announceRoom(tally.key)
+  for (const { budget, row } of claims) budget.announceRoom(row.key)
 }

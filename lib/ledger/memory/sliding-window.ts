@@ -1,26 +1,25 @@
 import type { Algorithm } from '../ledger.js'
-import type { Counter, Tally } from './counter.js'
+import { HELD, type Counter } from './counter.js'
+import type { Row } from './row.js'
 
 type Settings = Extract<Algorithm, { kind: 'sliding_window' }>
 
-/** Only sub-windows with usage are stored, each by the time at which it ends. */
-interface WindowTally extends Tally {
-  /** The sum of all sub-windows. */
-  used: number
-  newest: number
-  newestEnd: number
-  /** End, amount, end, amount…, oldest first. Copied to grow, so it has no spare room. */
-  older: number[]
-}
-
 const SUB_WINDOWS = 60
-const NONE: number[] = []
+
+// Only sub-windows with usage are stored, each by the time at which it ends. The newest is in the cells, and
+// the older ones are in the row's list: end, amount, end, amount…, oldest first.
+const USED = 2
+const NEWEST = 3
+const NEWEST_END = 4
+/** Spares most requests a look at the list. */
+const OLDEST_END = 5
 
 /**
  * Sub-windows are aligned to the Unix epoch, and each leaves a whole window after its end. An open hold is in
  * none of them, so it counts for as long as it is open. To tell a wait, it is taken to be in the current one.
  */
-export class SlidingWindow implements Counter<WindowTally, Settings> {
+export class SlidingWindow implements Counter<Settings> {
+  readonly width = 6
   private windowMs = 0
   private currentEnd = 0
 
@@ -32,52 +31,39 @@ export class SlidingWindow implements Counter<WindowTally, Settings> {
     this.currentEnd = 0
   }
 
-  blank(key: string): WindowTally {
-    return {
-      key,
-      shard: undefined,
-      position: 0,
-      held: 0,
-      openHolds: 0,
-      used: 0,
-      newest: 0,
-      newestEnd: 0,
-      older: NONE
-    }
-  }
-
-  count(tally: WindowTally, now: number): number {
+  count(row: Row, now: number): number {
     if (now >= this.currentEnd) this.startSubWindow(now)
-    const cutoff = now - this.windowMs
-    if (tally.newestEnd <= cutoff) clear(tally)
-    else if (tally.older.length > 0 && tally.older[0]! <= cutoff) dropOlder(tally, cutoff)
     // A sub-window from before the window was shortened may reach far into the future.
-    if (tally.newestEnd > this.currentEnd) tally.newestEnd = this.currentEnd
-    return tally.used + tally.held
+    if (row.get(NEWEST_END) > this.currentEnd) pullBack(row, this.currentEnd)
+    if (row.get(OLDEST_END) <= now - this.windowMs) dropUpTo(row, now - this.windowMs)
+    return row.get(USED) + row.get(HELD)
   }
 
-  hold(tally: WindowTally, amount: number): number {
-    tally.held += amount
+  hold(row: Row, amount: number): number {
+    row.add(HELD, amount)
     return this.currentEnd
   }
 
-  settle(tally: WindowTally, takenEnd: number, estimate: number, actual: number, now: number): void {
-    tally.held -= estimate
+  settle(row: Row, takenEnd: number, estimate: number, actual: number, now: number): void {
+    row.add(HELD, -estimate)
     const isEarlier = takenEnd < this.currentEnd && takenEnd > now - this.windowMs
     const backdated = isEarlier ? Math.min(estimate, actual) : 0
-    if (backdated > 0) add(tally, takenEnd, backdated)
-    if (actual > backdated) add(tally, this.currentEnd, actual - backdated)
+    if (backdated > 0) add(row, takenEnd, backdated)
+    if (actual > backdated) add(row, this.currentEnd, actual - backdated)
   }
 
-  setUsed(tally: WindowTally, used: number): void {
-    clear(tally)
-    if (used > 0) add(tally, this.currentEnd, used)
+  setUsed(row: Row, used: number): void {
+    dropUpTo(row, Infinity)
+    if (used > 0) add(row, this.currentEnd, used)
   }
 
-  msUntil(tally: WindowTally, level: number, now: number): number {
-    const excess = tally.used + tally.held - level
+  msUntil(row: Row, level: number, now: number): number {
+    const used = row.get(USED)
+    const excess = used + row.get(HELD) - level
     if (excess <= 0) return 0
-    const end = excess > tally.used ? this.currentEnd : endThatFrees(tally, excess)
+    let end = this.currentEnd
+    if (excess <= used)
+      end = excess > used - row.get(NEWEST) ? row.get(NEWEST_END) : endThatFrees(row, excess)
     return Math.ceil(end + this.windowMs - now)
   }
 
@@ -88,44 +74,60 @@ export class SlidingWindow implements Counter<WindowTally, Settings> {
   }
 }
 
-function clear(tally: WindowTally): void {
-  tally.used = tally.newest = tally.newestEnd = 0
-  tally.older = NONE
+function add(row: Row, end: number, amount: number): void {
+  row.add(USED, amount)
+  if (end === row.get(NEWEST_END)) row.add(NEWEST, amount)
+  else addSubWindow(row, end, amount)
 }
 
-function dropOlder(tally: WindowTally, cutoff: number): void {
-  const { older } = tally
-  let i = 0
-  for (; i < older.length && older[i]! <= cutoff; i += 2) tally.used -= older[i + 1]!
-  tally.older = i < older.length ? older.slice(i) : NONE
+function addSubWindow(row: Row, end: number, amount: number): void {
+  const newestEnd = row.get(NEWEST_END)
+  if (end < newestEnd) return setOlder(row, withAmount(row.list, end, amount))
+  const newest = row.get(NEWEST)
+  row.set(NEWEST, amount)
+  row.set(NEWEST_END, end)
+  setOlder(row, newest > 0 ? withAmount(row.list, newestEnd, newest) : row.list)
 }
 
-function add(tally: WindowTally, end: number, amount: number): void {
-  tally.used += amount
-  if (end === tally.newestEnd) tally.newest += amount
-  else if (end < tally.newestEnd) addOlder(tally, end, amount)
-  else {
-    if (tally.newest > 0) addOlder(tally, tally.newestEnd, tally.newest)
-    tally.newestEnd = end
-    tally.newest = amount
-  }
-}
-
-function addOlder(tally: WindowTally, end: number, amount: number): void {
-  const { older } = tally
+/** A list grows by being copied, so it has no spare room. */
+function withAmount(older: number[], end: number, amount: number): number[] {
   let i = older.length
   while (i > 0 && older[i - 2]! > end) i -= 2
-  if (i > 0 && older[i - 2] === end) older[i - 1]! += amount
-  else tally.older = older.toSpliced(i, 0, end, amount)
+  if (i === 0 || older[i - 2] !== end) return older.toSpliced(i, 0, end, amount)
+  older[i - 1]! += amount
+  return older
+}
+
+function setOlder(row: Row, older: number[]): void {
+  row.list = older.length > 0 ? older : undefined
+  row.set(OLDEST_END, older[0] ?? row.get(NEWEST_END))
+}
+
+function dropUpTo(row: Row, cutoff: number): void {
+  if (row.get(USED) === 0) return
+  const older = row.list
+  let i = 0
+  for (; i < older.length && older[i]! <= cutoff; i += 2) row.add(USED, -older[i + 1]!)
+  if (row.get(NEWEST_END) <= cutoff) for (const cell of [USED, NEWEST, NEWEST_END]) row.set(cell, 0)
+  setOlder(row, older.slice(i))
+}
+
+/** Moves all usage that is dated after `end` to it. */
+function pullBack(row: Row, end: number): void {
+  const older = row.list
+  let i = older.length
+  for (; i > 0 && older[i - 2]! >= end; i -= 2) row.add(NEWEST, older[i - 1]!)
+  row.set(NEWEST_END, end)
+  setOlder(row, older.slice(0, i))
 }
 
 /** The end of the first sub-window whose leaving has taken `amount` out of the window. */
-function endThatFrees({ used, newest, newestEnd, older }: WindowTally, amount: number): number {
-  if (amount > used - newest) return newestEnd
+function endThatFrees(row: Row, amount: number): number {
+  const older = row.list
   let freed = 0
   for (let i = 0; i < older.length; i += 2) {
     freed += older[i + 1]!
     if (freed >= amount) return older[i]!
   }
-  return newestEnd
+  return row.get(NEWEST_END)
 }

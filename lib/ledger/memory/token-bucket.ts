@@ -1,75 +1,67 @@
 import type { Algorithm } from '../ledger.js'
-import type { Counter, Tally } from './counter.js'
+import { HELD, type Counter } from './counter.js'
+import type { Row } from './row.js'
 
 type Settings = Extract<Algorithm, { kind: 'token_bucket' }>
 
-/** A refill rate and the one that replaced it, so that time already past keeps the rate that it had. */
-interface Rate {
-  readonly perSecond: number
-  next: { readonly rate: Rate; readonly from: number } | undefined
-}
+// A bucket is owed TAKEN, less the refill from SINCE on. The two start afresh only when it is full, so amounts
+// add as integers and rounding errors do not build up. No capacity is stored: it is free to change.
+const TAKEN = 2
+const SINCE = 3
 
-/**
- * The bucket is owed `taken`, less the refill from `since` on. The two start afresh only when it is full, so
- * amounts add as integers and rounding errors do not build up. No capacity is stored: it is free to change.
- */
-interface BucketTally extends Tally {
-  taken: number
-  since: number
-  rate: Rate
-}
-
-export class TokenBucket implements Counter<BucketTally, Settings> {
-  private rate: Rate = { perSecond: 0, next: undefined }
+export class TokenBucket implements Counter<Settings> {
+  readonly width = 4
+  private perSecond = 0
+  private configuredAt = 0
+  /** Time that has passed keeps the rate that it had. */
+  private readonly earlierRates: { perSecond: number; until: number }[] = []
 
   configure({ refillPerSecond }: Settings, now: number): void {
-    const rate = { perSecond: refillPerSecond, next: undefined }
-    this.rate.next = { rate, from: now }
-    this.rate = rate
+    this.earlierRates.push({ perSecond: this.perSecond, until: now })
+    this.perSecond = refillPerSecond
+    this.configuredAt = now
   }
 
-  blank(key: string): BucketTally {
-    return { key, shard: undefined, position: 0, held: 0, openHolds: 0, taken: 0, since: 0, rate: this.rate }
+  count(row: Row, now: number): number {
+    if (row.get(SINCE) < this.configuredAt) this.refillAtEarlierRates(row)
+    const amount = owed(row, this.perSecond, now)
+    if (amount === 0) restart(row, 0, now)
+    return amount
   }
 
-  count(tally: BucketTally, now: number): number {
-    for (let next = tally.rate.next; next !== undefined; next = next.rate.next) {
-      restart(tally, Math.max(0, owed(tally, next.from)), next.from)
-      tally.rate = next.rate
-    }
-    const amount = owed(tally, now)
-    if (amount > 0) return amount
-    restart(tally, 0, now)
-    return 0
-  }
-
-  hold(tally: BucketTally, amount: number): number {
-    tally.held += amount
-    tally.taken += amount
+  hold(row: Row, amount: number): number {
+    row.add(HELD, amount)
+    row.add(TAKEN, amount)
     return 0
   }
 
   /** A refund past full is cut off by the next `count`. */
-  settle(tally: BucketTally, _mark: number, estimate: number, actual: number): void {
-    tally.held -= estimate
-    tally.taken += actual - estimate
+  settle(row: Row, _mark: number, estimate: number, actual: number): void {
+    row.add(HELD, -estimate)
+    row.add(TAKEN, actual - estimate)
   }
 
-  setUsed(tally: BucketTally, used: number, now: number): void {
-    restart(tally, used + tally.held, now)
+  setUsed(row: Row, used: number, now: number): void {
+    restart(row, used + row.get(HELD), now)
   }
 
-  msUntil(tally: BucketTally, level: number, now: number): number {
-    if (tally.taken <= level) return 0
-    return Math.max(0, Math.ceil(((tally.taken - level) * 1000) / tally.rate.perSecond - (now - tally.since)))
+  msUntil(row: Row, level: number, now: number): number {
+    const refillMs = ((row.get(TAKEN) - level) * 1000) / this.perSecond
+    return refillMs > 0 ? Math.max(0, Math.ceil(refillMs - (now - row.get(SINCE)))) : 0
+  }
+
+  private refillAtEarlierRates(row: Row): void {
+    for (const { perSecond, until } of this.earlierRates) {
+      if (row.get(SINCE) < until) restart(row, owed(row, perSecond, until), until)
+    }
   }
 }
 
-function owed({ taken, since, rate }: BucketTally, now: number): number {
-  return taken - ((now - since) * rate.perSecond) / 1000
+function owed(row: Row, perSecond: number, now: number): number {
+  return Math.max(0, row.get(TAKEN) - ((now - row.get(SINCE)) * perSecond) / 1000)
 }
 
-function restart(tally: BucketTally, taken: number, now: number): void {
-  tally.taken = taken
-  tally.since = now
+function restart(row: Row, taken: number, now: number): void {
+  row.set(TAKEN, taken)
+  row.set(SINCE, now)
 }

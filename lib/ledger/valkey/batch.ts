@@ -1,4 +1,4 @@
-import type { LedgerError, StreamEntry } from '../ledger.js'
+import { LedgerError, type StreamEntry } from '../ledger.js'
 import type { Address, ServerClock, StoredBudget } from './budget.js'
 import type { Keyspace } from './keyspace.js'
 import type { Reply } from './script.js'
@@ -32,6 +32,8 @@ export interface Operation {
   deadline?: number
   /** Its caller was told that it failed, so it must not be sent again. */
   isAbandoned?: boolean
+  /** It was in a batch that broke the script, so it is tried in a batch of its own. */
+  isSuspect?: boolean
   /** It is meant for whenever it runs, and closing does not wait for it. */
   readonly isUpkeep?: boolean
   encode(batch: Batch): void
@@ -48,8 +50,10 @@ export class Batch {
   readonly operations: Operation[] = []
   /** Each step's code and then its arguments. */
   readonly words: number[] = []
-  /** The script itself failed on it, so trying again is of no use. */
+  /** The script itself failed on it, so trying it again as it is would be of no use. */
   isPoisoned = false
+  /** The time of an injected clock at which its operations were asked for. */
+  time: number | undefined
   private steps = 0
   private readonly budgets: StoredBudget[] = []
   private readonly accounts = new Map<string, number>()
@@ -66,8 +70,26 @@ export class Batch {
     private readonly keyspace: Keyspace
   ) {}
 
-  get isFull(): boolean {
-    return this.steps >= MOST_STEPS
+  /** Returns false if the operation has to wait for another batch. */
+  add(operation: Operation): boolean {
+    const first = this.operations[0]
+    const time = this.time ?? operation.time
+    if (first && (this.steps >= MOST_STEPS || first.isSuspect || operation.isSuspect)) return false
+    if ((operation.time ?? time) !== time) return false
+    this.time = time
+    this.operations.push(operation)
+    operation.encode(this)
+    return true
+  }
+
+  /** For a batch that did not run: the operations to try again. One that breaks the script by itself fails. */
+  salvage(): Operation[] {
+    const operations = this.operations.filter(({ isAbandoned }) => !isAbandoned)
+    if (!this.isPoisoned) return operations
+    if (this.operations.length > 1)
+      return operations.map((operation) => Object.assign(operation, { isSuspect: true }))
+    failAll(operations, new LedgerError('invalid_response', 'The store could not run the ledger script'))
+    return []
   }
 
   /** The script's index of an account. */
@@ -128,6 +150,14 @@ export class Batch {
   /** The ticket of the holds that this batch took from a budget. */
   ticketFor(budget: StoredBudget): Ticket {
     return this.issued[this.budgets.indexOf(budget)]!
+  }
+}
+
+export function failAll(operations: Operation[], error: LedgerError): void {
+  for (const operation of operations) {
+    if (operation.isAbandoned) continue
+    operation.isAbandoned = true
+    operation.fail(error)
   }
 }
 

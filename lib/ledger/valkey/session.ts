@@ -1,7 +1,7 @@
 import { randomInt, randomUUID } from 'node:crypto'
 import type { Clock } from '../../clock.js'
 import { LedgerError } from '../ledger.js'
-import { Batch, type Operation } from './batch.js'
+import { Batch, failAll, type Operation } from './batch.js'
 import { retryDelayMs, type Link } from './connection.js'
 import type { Keyspace } from './keyspace.js'
 import { Reply, SCRIPT, SCRIPT_SHA } from './script.js'
@@ -129,20 +129,14 @@ export class Session {
     let taken = 0
     while (this.state === 'ready' && taken < queue.length && inFlight.length < MOST_BATCHES_IN_FLIGHT) {
       const batch = new Batch(++this.lastSequence, this.holder, this.partition, this.context.keyspace)
-      let time: number | undefined
-      for (; taken < queue.length && !batch.isFull; taken++) {
-        const operation = queue[taken]!
-        time ??= operation.time
-        if ((operation.time ?? time) !== time) break
-        batch.operations.push(operation)
-        operation.encode(batch)
-      }
-      this.send(batch, time ?? this.context.clock?.wallNow())
+      while (taken < queue.length && batch.add(queue[taken]!)) taken++
+      this.send(batch)
     }
     queue.splice(0, taken)
   }
 
-  private send(batch: Batch, time: number | undefined): void {
+  private send(batch: Batch): void {
+    const time = batch.time ?? this.context.clock?.wallNow()
     const { epoch } = this
     const previous = this.inFlight.at(-1)?.sequence ?? this.lastConfirmed
     const margin = time === undefined ? TTL_MARGIN_MS.serverClock : TTL_MARGIN_MS.injectedClock
@@ -231,14 +225,10 @@ export class Session {
     const batches = this.inFlight.splice(0)
     const ran = batches.filter(({ sequence }) => sequence <= lastRun)
     const unrun = batches.slice(ran.length)
-    const again = unrun.flatMap((batch) => (batch.isPoisoned ? [] : batch.operations))
-    this.queue = [...again.filter(({ isAbandoned }) => !isAbandoned), ...this.queue]
+    this.queue = [...unrun.flatMap((batch) => batch.salvage()), ...this.queue]
     this.lastConfirmed = lastRun
     this.state = 'ready'
     ran.forEach((batch, index) => batch.complete(replies.at(index - ran.length)!))
-    for (const { operations } of unrun.filter((batch) => batch.isPoisoned)) {
-      failAll(operations, new LedgerError('invalid_response', 'The store could not run the ledger script'))
-    }
     // With work to do, only a batch that runs shows that the trouble is over.
     if (this.queue.length === 0 && unrun.length === 0) this.failures = 0
     this.scheduleFlush()
@@ -294,13 +284,5 @@ export class Session {
     this.queue = this.queue.filter((operation) => !isDue(operation))
     failAll(unsent, error)
     this.context.onProgress()
-  }
-}
-
-function failAll(operations: Operation[], error: LedgerError): void {
-  for (const operation of operations) {
-    if (operation.isAbandoned) continue
-    operation.isAbandoned = true
-    operation.fail(error)
   }
 }

@@ -1,4 +1,5 @@
 import { JsonBytes, keysNamed } from '../json/json-bytes.js'
+import { Splicer } from '../json/splicer.js'
 import { CLOSE_BRACE, isObject, type JsonObject, skipSpace } from '../json/syntax.js'
 import type { Api } from './call.js'
 import { asCap, BEDROCK_INVOKE_CAPS, CAP_FIELDS, type FieldPath, GEMINI_CAPS } from './output-cap.js'
@@ -98,64 +99,64 @@ function needsValue(edit: Edit, name: string, inner: string | undefined, current
   )
 }
 
-interface Member {
-  readonly name: string
-  readonly start: number
-  readonly end: number
-  readonly value: unknown
-  readonly members: Member[]
+/** The members that an edit may touch. Flat lists stay small when a body repeats them endlessly. */
+interface Outline {
+  /** What a parser that takes the last of repeated keys would see of them. */
+  readonly body: JsonObject
+  readonly names: string[]
+  /** The start and the end of each one's value. */
+  readonly spans: number[]
+}
+
+function outlineOf(json: JsonBytes): Outline | undefined {
+  const outline: Outline = { body: {}, names: [], spans: [] }
+  const isJson = json.rootMembers(KEYS, (name, start, end) => {
+    outline.body[name] = valueWithFields(json, start, end)
+    outline.names.push(name)
+    outline.spans.push(start, end)
+  })
+  return isJson ? outline : undefined
+}
+
+function valueWithFields(json: JsonBytes, start: number, end: number): unknown {
+  const value = json.shallowValue(start, end)
+  if (isObject(value))
+    json.members(start, KEYS, (name, from, to) => (value[name] = json.shallowValue(from, to)))
+  return value
 }
 
 /** Makes an edit to every copy of a repeated key, so that it holds whichever a parser takes. */
 function editBytes(bytes: Buffer, editFor: (body: JsonObject) => Edit | undefined): Buffer | undefined {
   const json = new JsonBytes(bytes)
-  const memberAt = (name: string, start: number, end: number): Member => {
-    return { name, start, end, value: json.shallowValue(start, end), members: [] }
-  }
-  const members: Member[] = []
-  const body: JsonObject = {}
-  const isJson = json.rootMembers(KEYS, (name, start, end) => {
-    const member = memberAt(name, start, end)
-    json.members(start, KEYS, (inner, from, to) => {
-      const child = memberAt(inner, from, to)
-      member.members.push(child)
-      ;(member.value as JsonObject)[inner] = child.value
-    })
-    members.push(member)
-    body[name] = member.value
-  })
-  const edit = isJson ? editFor(body) : undefined
+  const outline = outlineOf(json)
+  const edit = outline && editFor(outline.body)
   if (!edit) return undefined
 
-  const pieces: Buffer[] = []
-  let copied = 0
-  const replace = (start: number, end: number, text: string): void => {
-    pieces.push(bytes.subarray(copied, start), Buffer.from(text))
-    copied = end
-  }
+  const splicer = new Splicer(bytes)
   const prepend = (object: number, member: string): void => {
     const isEmpty = bytes[skipSpace(bytes, object + 1)] === CLOSE_BRACE
-    replace(object + 1, object + 1, isEmpty ? member : `${member},`)
+    splicer.replace(object + 1, object + 1, isEmpty ? member : `${member},`)
   }
-
   const value = String(edit.value)
   const [outer, inner] = edit.required
   const innerMember = `"${inner}":${value}`
-  if (!(outer in body)) prepend(json.root, `"${outer}":${inner === undefined ? value : `{${innerMember}}`}`)
-  for (const member of members) {
-    if (needsValue(edit, member.name, undefined, member.value)) {
-      replace(member.start, member.end, value)
-      continue
+  const outerValue = inner === undefined ? value : `{${innerMember}}`
+
+  if (!(outer in outline.body)) prepend(json.root, `"${outer}":${outerValue}`)
+  outline.names.forEach((name, index) => {
+    const start = outline.spans[2 * index]!
+    const end = outline.spans[2 * index + 1]!
+    const current = valueWithFields(json, start, end)
+    if (needsValue(edit, name, undefined, current)) return splicer.replace(start, end, value)
+    if (name === outer && inner !== undefined) {
+      if (!isObject(current)) return splicer.replace(start, end, outerValue)
+      if (!(inner in current)) prepend(start, innerMember)
     }
-    if (member.name === outer && inner !== undefined) {
-      if (!isObject(member.value)) replace(member.start, member.end, `{${innerMember}}`)
-      else if (!(inner in member.value)) prepend(member.start, innerMember)
-    }
-    for (const child of member.members) {
-      if (needsValue(edit, member.name, child.name, child.value)) replace(child.start, child.end, value)
-    }
-  }
-  return pieces.length === 0 ? bytes : Buffer.concat([...pieces, bytes.subarray(copied)])
+    json.members(start, KEYS, (field, from, to) => {
+      if (needsValue(edit, name, field, json.shallowValue(from, to))) splicer.replace(from, to, value)
+    })
+  })
+  return splicer.result()
 }
 
 function editParsed(body: JsonObject, edit: Edit): JsonObject {

@@ -1,10 +1,16 @@
-import { unescape } from 'node:querystring'
 import type { Api, Endpoint } from './call.js'
 
 const NEEDS_WORK = /[?#%\\]|\/[/.]|^[^/]/
 const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/\\]*/i
 
 const SEPARATOR = /[/\\]/
+
+/** `decodeURIComponent` throws on a bad escape, and a path can have thousands of them. */
+function decoded(segment: string): string {
+  return segment.replace(/(?:%[\da-f]{2})+/gi, (run) =>
+    Buffer.from(run.replaceAll('%', ''), 'hex').toString()
+  )
+}
 
 function withoutDotSegments(segments: string[]): string {
   const kept: string[] = []
@@ -25,7 +31,7 @@ export function normalizePath(url: string): string {
 
   // First as the proxy's URL parser reads it, then as a server that decodes slashes too.
   const segments = path.replace(ORIGIN, '').split(SEPARATOR)
-  const forwarded = withoutDotSegments(segments.map((segment) => unescape(segment)))
+  const forwarded = withoutDotSegments(segments.map(decoded))
   return withoutDotSegments(forwarded.split(SEPARATOR)).replace(/\/{2,}/g, '/')
 }
 

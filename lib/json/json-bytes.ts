@@ -1,13 +1,12 @@
 import { KeyTable } from './key-table.js'
 import {
-  BACKSLASH,
   CLOSE_BRACE,
   CLOSE_BRACKET,
   closingQuote,
   COLON,
   COMMA,
   containerEnd,
-  contentStart,
+  hasBackslash,
   OPEN_BRACE,
   OPEN_BRACKET,
   QUOTE,
@@ -29,11 +28,6 @@ export function keysNamed(names: Iterable<string>): KeyTable<string> {
   return new KeyTable([...names].map((name) => [name, name]))
 }
 
-function hasBackslash(bytes: Buffer, start: number, end: number): boolean {
-  for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH) return true
-  return false
-}
-
 /** Walks a whole JSON text one level at a time, and decodes only the values asked for. */
 export class JsonBytes {
   readonly bytes: Buffer
@@ -43,7 +37,8 @@ export class JsonBytes {
   /** `onLongString` hears of long strings inside the objects and arrays that are stepped over. */
   constructor(bytes: Buffer, onLongString?: (textStart: number) => void) {
     this.bytes = bytes
-    this.root = contentStart(bytes)
+    const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf
+    this.root = skipSpace(bytes, hasByteOrderMark ? 3 : 0)
     this.#onLongString = onLongString
   }
 

@@ -5,10 +5,13 @@ export const QUOTE = 0x22
 export const COMMA = 0x2c
 export const COLON = 0x3a
 export const OPEN_BRACKET = 0x5b
-export const BACKSLASH = 0x5c
+const BACKSLASH = 0x5c
 export const CLOSE_BRACKET = 0x5d
 export const OPEN_BRACE = 0x7b
 export const CLOSE_BRACE = 0x7d
+
+/** Strings this long may be media. */
+export const LONG_STRING_BYTES = 256
 
 export type JsonObject = Record<string, unknown>
 
@@ -31,9 +34,9 @@ export function skipSpace(bytes: Buffer, from: number): number {
   return at
 }
 
-/** Where the content starts, after any byte order mark and white space. */
-export function contentStart(bytes: Buffer): number {
-  return skipSpace(bytes, bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0)
+export function hasBackslash(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH) return true
+  return false
 }
 
 /** A native search costs about as much as looking at this many bytes. */
@@ -102,5 +105,3 @@ export function containerEnd(
   }
   return -1
 }
-
-export const LONG_STRING_BYTES = 256

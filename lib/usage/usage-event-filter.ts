@@ -36,8 +36,10 @@ function eventEnd(bytes: Buffer, from: number, before: number | undefined): numb
   return -1
 }
 
-function afterLineFeed(bytes: Buffer, end: number): number {
-  return bytes[end - 1] === CR && bytes[end] === LF ? end + 1 : end
+function afterLineEnds(bytes: Buffer, from: number): number {
+  let at = from
+  while (bytes[at] === LF || bytes[at] === CR) at++
+  return at
 }
 
 /**
@@ -62,23 +64,22 @@ export class UsageEventFilter {
     if (this.#isPassing) {
       floor = eventEnd(bytes, 0, before)
       if (floor < 0) return chunk
-      floor = afterLineFeed(bytes, floor)
-    } else if (!this.#held && before === CR && bytes[0] === LF) {
-      // This LF completes the CRLF that ended the last event, and shares its fate.
-      floor = 1
-      if (this.#endedOnRemoval) keptFrom = 1
+    } else if (this.#endedOnRemoval && before === CR && bytes[0] === LF) {
+      // This LF completes the CRLF that ended the removed event.
+      keptFrom = 1
     }
+    floor = afterLineEnds(bytes, floor)
 
     const tail = eventStart(bytes, bytes.length, floor)
     let kept: Buffer[] | undefined
     for (let marker = bytes.indexOf(MARKER, floor); marker >= 0 && marker < tail;) {
       const start = eventStart(bytes, marker, floor)
       const end = eventEnd(bytes, marker, undefined)
-      floor = afterLineFeed(bytes, end)
+      floor = afterLineEnds(bytes, end)
       if (end - start <= MAX_EVENT_BYTES && isUsageOnly(bytes.subarray(start, end))) {
         kept ??= []
         kept.push(bytes.subarray(keptFrom, start))
-        keptFrom = floor
+        keptFrom = bytes[end - 1] === CR && bytes[end] === LF ? end + 1 : end
       }
       marker = bytes.indexOf(MARKER, floor)
     }

@@ -27,6 +27,7 @@ const KEPT = [
   sseEvent({ choices: [], error: 'overloaded', usage }),
   sseEvent({ type: 'message_delta', usage }),
   ': still here\n\n',
+  '\n',
   sseEvent('[DONE]')
 ]
 

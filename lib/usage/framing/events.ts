@@ -16,7 +16,8 @@ export type Feeder = (bytes: Buffer, from: number) => number
 
 /**
  * A stream of small JSON events. Whole events are skimmed with one search, and only the last ones
- * that have a marker are scanned. An event that spans two writes is scanned as it comes, so none is kept.
+ * that have a marker are scanned. The last event of a write may go on in the next, so it is scanned
+ * as it comes, and none is kept.
  */
 export class EventFraming implements Framing {
   readonly streamed = true
@@ -26,6 +27,7 @@ export class EventFraming implements Framing {
   readonly #feedEdge: Feeder
   readonly #feedMarked: Feeder
   #marked: Findings[] = []
+  #isInEvent = false
 
   constructor(tally: Tally, syntax: EventSyntax) {
     this.#tally = tally
@@ -36,8 +38,8 @@ export class EventFraming implements Framing {
   }
 
   write(bytes: Buffer): void {
-    let at = this.#feedEdge(bytes, 0)
-    if (at < 0 || at === bytes.length) return
+    let at = this.#isInEvent ? this.#feedEdge(bytes, 0) : 0
+    if (at < 0) return
     const lastEvent = this.#syntax.eventStart(bytes, bytes.length - 1, at)
     if (lastEvent > at) {
       const events = bytes.subarray(at, lastEvent)
@@ -45,6 +47,7 @@ export class EventFraming implements Framing {
     }
     at = lastEvent
     while (at >= 0 && at < bytes.length) at = this.#feedEdge(bytes, at)
+    this.#isInEvent = at < 0
   }
 
   end(): void {

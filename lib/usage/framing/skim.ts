@@ -1,8 +1,8 @@
 import {
-  BACKSLASH,
   closingQuote,
   COLON,
   containerEnd,
+  hasBackslash,
   OPEN_BRACE,
   OPEN_BRACKET,
   QUOTE,
@@ -23,6 +23,9 @@ interface Gap {
   readonly start: number
   readonly end: number
   readonly hasMarker: boolean
+  /** The quotes of the ignored string in which a later gap last differed. */
+  ignoredStart: number
+  ignoredEnd: number
 }
 
 /** Bounds the work of one comparison. */
@@ -45,15 +48,29 @@ function keyBefore(bytes: Buffer, valueStart: number): Word | undefined {
 }
 
 /** Whether `at` lies in the string value of a key that means nothing to us, such as an id or padding. */
-function isInIgnoredString(bytes: Buffer, at: number): boolean {
+function isInIgnoredString(bytes: Buffer, gap: Gap, at: number): boolean {
+  if (at > gap.ignoredStart && at <= gap.ignoredEnd) return true
   const quote = quoteBefore(bytes, at)
   const colon = bytes[quote - 1] === SPACE ? quote - 2 : quote - 1
-  return (
-    bytes[colon] === COLON &&
-    bytes[colon - 1] === QUOTE &&
-    bytes[at - 1] !== BACKSLASH &&
-    !keyBefore(bytes, quote)
-  )
+  if (bytes[colon] !== COLON || bytes[colon - 1] !== QUOTE || keyBefore(bytes, quote)) return false
+  const end = closingQuote(bytes, quote + 1)
+  if (end < at || hasBackslash(bytes, quote, end)) return false
+  gap.ignoredStart = quote
+  gap.ignoredEnd = end
+  return true
+}
+
+/** The first position before `stop` whose byte differs from the one `shift` further on, else `stop`. */
+function firstDifference(view: DataView, from: number, stop: number, shift: number): number {
+  let at = from
+  // A double is the widest value that compares without allocating.
+  while (at + 8 <= stop && view.getFloat64(at, true) === view.getFloat64(at + shift, true)) at += 8
+  for (; at + 4 <= stop; at += 4) {
+    const bits = view.getInt32(at, true) ^ view.getInt32(at + shift, true)
+    if (bits !== 0) return at + ((31 - Math.clz32(bits & -bits)) >> 3)
+  }
+  while (at < stop && view.getUint8(at) === view.getUint8(at + shift)) at++
+  return at
 }
 
 /**
@@ -67,10 +84,7 @@ function repeatEnd(bytes: Buffer, view: DataView, gap: Gap, from: number): numbe
   for (;;) {
     const shift = at - known
     const stop = Math.min(end, bytes.length - shift)
-    // A double is the widest value that compares without allocating.
-    while (known + 8 <= stop && view.getFloat64(known, true) === view.getFloat64(known + shift, true))
-      known += 8
-    while (known < stop && bytes[known] === bytes[known + shift]) known++
+    known = firstDifference(view, known, stop, shift)
     at = known + shift
     if (known >= stop) return known === end ? at : -1
 
@@ -78,10 +92,10 @@ function repeatEnd(bytes: Buffer, view: DataView, gap: Gap, from: number): numbe
     if (isDigit(bytes[at - 1]) ? isKnownDigit || isDigit(bytes[at]) : isKnownDigit && isDigit(bytes[at])) {
       while (isDigit(bytes[known])) known++
       while (isDigit(bytes[at])) at++
-    } else if (isInIgnoredString(bytes, known)) {
-      known = closingQuote(bytes, known)
+    } else if (isInIgnoredString(bytes, gap, known)) {
+      known = gap.ignoredEnd
       at = closingQuote(bytes, at)
-      if (known < 0 || at < 0) return -1
+      if (at < 0) return -1
     } else return -1
   }
 }
@@ -123,7 +137,9 @@ export function skim(bytes: Buffer, tally: Tally): Skimmed {
     }
 
     const isShort = gapStart >= 0 && at - gapStart < MAX_GAP_BYTES
-    const gap: Gap | undefined = isShort ? { start: gapStart, end: at + 1, hasMarker } : undefined
+    const gap: Gap | undefined = isShort
+      ? { start: gapStart, end: at + 1, hasMarker, ignoredStart: 0, ignoredEnd: 0 }
+      : undefined
     hasMarker = false
     for (;;) {
       gapStart = closingQuote(bytes, at + 1)

@@ -1,5 +1,8 @@
 import { count, details, type Provider } from './provider.js'
 
+/** Far more than any request makes. It bounds the work that each later event of a corrupt stream causes. */
+const MAX_PASSES = 1000
+
 export const anthropic: Provider = {
   usagePaths: ['usage'],
   openingUsagePaths: ['message.usage'],
@@ -11,7 +14,9 @@ export const anthropic: Provider = {
   recognises: (fields) => (fields.input_tokens ?? fields.output_tokens) != null,
   split(fields) {
     // The top-level counts cover the passes of type `message`. Compaction and advisors come on top.
-    const iterations: unknown[] = Array.isArray(fields.iterations) ? fields.iterations : []
+    const iterations: unknown[] = Array.isArray(fields.iterations)
+      ? fields.iterations.slice(0, MAX_PASSES)
+      : []
     const usage = { input: 0, cached_input: 0, cache_write: 0, output: 0, reasoning: 0 }
     for (const pass of [fields, ...iterations.map(details).filter(({ type }) => type !== 'message')]) {
       usage.input += count(pass.input_tokens)

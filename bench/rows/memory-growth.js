@@ -1,6 +1,6 @@
-// How the memory ledger behaves at a million keys: the cost of a call, and its longest pauses.
+// How the memory ledger behaves at a million keys: the cost of a call, its longest pauses, what it keeps.
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { microsEach } from '../support/measure.js'
+import { heapBytesEach, microsEach } from '../support/measure.js'
 import { ACTUAL, ALGORITHMS, keyOf, ourLimiter, steadySide, totalUsed } from '../support/memory-limiters.js'
 
 const KEYS = 1_000_000
@@ -58,12 +58,19 @@ async function fillAndDrain(limiter, clock) {
 const cycleCase = (algorithm, labels, measure) => ({
   ...labels,
   rounds: 3,
-  setup() {
-    const clock = steppedClock()
-    const limiter = ourLimiter(algorithm, clock)
-    return { us: () => measure(() => fillAndDrain(limiter, clock)), tokens: KEYS * ACTUAL }
-  }
+  setup: () => ({
+    async us() {
+      const clock = steppedClock()
+      const limiter = ourLimiter(algorithm, clock)
+      const result = await measure(() => fillAndDrain(limiter, clock))
+      await limiter.release()
+      return result
+    },
+    tokens: KEYS * ACTUAL
+  })
 })
+
+const bytesKept = (cycle) => heapBytesEach(KEYS, async () => (await cycle()).tokens)
 
 const pause = (field) => async (cycle) => {
   const { [field]: value, tokens } = await cycle()
@@ -100,5 +107,10 @@ export const cases = Object.entries(ALGORITHMS).flatMap(([name, algorithm]) => [
     algorithm,
     { name: `${name}, longest pause in cleaning`, unit: 'ms', goal: { atMost: 10 } },
     pause('drainMs')
+  ),
+  cycleCase(
+    algorithm,
+    { name: `${name}, kept after cleaning`, unit: 'bytes/key', goal: { atMost: 1 } },
+    bytesKept
   )
 ])

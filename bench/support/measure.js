@@ -33,7 +33,9 @@ export async function heapBytesEach(count, work) {
   return { value: (bytesInUse() - before) / count, tokens }
 }
 
-function bytesInUse() {
+export function bytesInUse() {
+  // Typed arrays are freed in the background, and the second collection waits for that.
+  globalThis.gc()
   globalThis.gc()
   const { heapUsed, external } = process.memoryUsage()
   return heapUsed + external

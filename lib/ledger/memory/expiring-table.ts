@@ -38,22 +38,12 @@ export class ExpiringTable {
   /** The key's row, which may have expired, or else a row of zeros that is not stored. */
   find(key: string): Row {
     const { lastFound } = this
-    if (lastFound !== undefined && lastFound.key === key) return lastFound
-    const hash = hashOf(key)
-    const shard = this.shards[shardNumber(hash)]
-    const position = shard === undefined ? NOT_FOUND : shard.find(key, hash)
-    if (position !== NOT_FOUND) return (this.lastFound = new Row(key, shard!, position, this.layout))
-    this.scratch.cells.fill(0)
-    return new Row(key, this.scratch, 0, this.layout)
+    return lastFound !== undefined && lastFound.key === key ? lastFound : this.lookUp(key)
   }
 
   /** Makes a row usable again after others were stored or swept. */
   locate(row: Row): Row {
-    if (row.layout !== this.layout) {
-      const { shard, position } = this.find(row.key)
-      row.moveTo(shard, position, this.layout)
-    }
-    return row
+    return row.layout === this.layout ? row : this.relocate(row)
   }
 
   isStored(row: Row): boolean {
@@ -102,6 +92,21 @@ export class ExpiringTable {
   close(): void {
     this.closed = true
     this.cancelTimer?.()
+  }
+
+  private lookUp(key: string): Row {
+    const hash = hashOf(key)
+    const shard = this.shards[shardNumber(hash)]
+    const position = shard === undefined ? NOT_FOUND : shard.find(key, hash)
+    if (position !== NOT_FOUND) return (this.lastFound = new Row(key, shard!, position, this.layout))
+    this.scratch.cells.fill(0)
+    return new Row(key, this.scratch, 0, this.layout)
+  }
+
+  private relocate(row: Row): Row {
+    const { shard, position } = this.lookUp(row.key)
+    row.moveTo(shard, position, this.layout)
+    return row
   }
 
   private nextLayout(): number {

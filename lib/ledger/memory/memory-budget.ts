@@ -60,6 +60,10 @@ export class MemoryBudget implements Budget {
     return this.spec.algorithm.kind === 'concurrency'
   }
 
+  get isWatched(): boolean {
+    return this.watchers.size > 0
+  }
+
   reopen(spec: BudgetSpec): void {
     if (!isDeepStrictEqual(spec.algorithm, this.spec.algorithm)) {
       const now = this.clock.now()
@@ -73,7 +77,9 @@ export class MemoryBudget implements Budget {
   claim({ key, amount, capacity: configured }: Hold, staysOpen: boolean, now: number): Claim {
     const row = this.accounts.find(key)
     const counted = this.counter.count(row, now)
-    const capacity = this.overrides.get(key, now)?.capacity ?? configured
+    const capacity = this.overrides.isEmpty
+      ? configured
+      : (this.overrides.get(key, now)?.capacity ?? configured)
     let refused: RefusalReason | undefined
     if (Math.max(amount, 1) > capacity - counted) refused = 'budget_exhausted'
     else if (counted === 0 && !this.hasRoomFor(row, now)) refused = 'key_capacity'
@@ -166,7 +172,7 @@ export class MemoryBudget implements Budget {
   }
 
   announceRoom(key: string): void {
-    const watchers = this.watchers.size > 0 && this.watchers.get(key)
+    const watchers = this.watchers.get(key)
     if (!watchers) return
     // A callback may start or stop watchers.
     for (const watcher of [...watchers]) if (watchers.has(watcher)) watcher()

@@ -62,22 +62,18 @@ export class MemoryLedger implements Ledger {
 
   settle(reservation: Reservation, amounts: readonly number[]): void {
     const own = reservation as MemoryReservation
-    const { holds, claims } = own
+    const { claims } = own
     const now = this.clock.now()
-    if (claims === 'unheld') {
-      own.claims = []
-      holds.forEach((hold, i) => budgetOf(hold).chargeUnheld(hold.key, amounts[i]!, now))
-      return
-    }
-    let hasSettled = false
+    if (claims === 'unheld') return settleUnheld(own, amounts, now)
+    let isWatched = false
     for (let i = 0; i < claims.length; i++) {
       const claim = claims[i]!
       if (!claim.isOpen) continue
       claim.budget.settle(claim, amounts[i]!, now)
-      hasSettled = true
+      isWatched ||= claim.budget.isWatched
     }
     // Only now, because a watcher may reserve at once and must see the whole settlement.
-    if (hasSettled) announceRoom(claims)
+    if (isWatched) announceRoom(claims)
   }
 
   freeSlots(reservation: Reservation): void {
@@ -121,20 +117,20 @@ export class MemoryLedger implements Ledger {
       isRefused ||= claim.refused !== undefined
     }
 
-    let refusal: Refusal | undefined
-    if (isRefused) {
-      refusal = longestRefusal(claims, now, (reason, i) => denies(holds[i]!, reason))
-      if (refusal) return { admitted: false, standings: standingsOf(claims, now), refusal }
-      refusal = longestRefusal(claims, now, () => true)
-    }
+    const refusal = isRefused ? longestRefusal(claims, now, holds, denies) : undefined
+    if (refusal) return denial(claims, refusal, now)
+    const waiver = isRefused ? longestRefusal(claims, now, holds, () => true) : undefined
 
+    const standings = new Array<Standing>(claims.length)
     for (let i = 0; i < claims.length; i++) {
-      if (isRefused && holds[i]!.enforcement !== 'hard') continue
       const claim = claims[i]!
-      if (staysOpen) claim.budget.hold(claim, now)
-      else claim.budget.charge(claim, now)
+      if (!isRefused || holds[i]!.enforcement === 'hard') {
+        if (staysOpen) claim.budget.hold(claim, now)
+        else claim.budget.charge(claim, now)
+      }
+      standings[i] = claim.budget.standing(claim, now)
     }
-    return { admitted: true, standings: standingsOf(claims, now), refusal, holds, claims }
+    return { admitted: true, standings, refusal: waiver, holds, claims }
   }
 
   private counterFor({ kind }: Algorithm): Counter {
@@ -162,13 +158,14 @@ function denies({ enforcement }: Hold, reason: Refusal['reason']): boolean {
 function longestRefusal(
   claims: readonly Claim[],
   now: number,
-  matters: (reason: Refusal['reason'], holdIndex: number) => boolean
+  holds: readonly Hold[],
+  matters: (hold: Hold, reason: Refusal['reason']) => boolean
 ): Refusal | undefined {
   let longest: Refusal | undefined
   let onlyHolds = true
   for (let i = 0; i < claims.length; i++) {
     const claim = claims[i]!
-    if (claim.refused === undefined || !matters(claim.refused, i)) continue
+    if (claim.refused === undefined || !matters(holds[i]!, claim.refused)) continue
     const refusal = claim.budget.refusal(claim, claim.refused, i, now)
     onlyHolds &&= refusal.onlyHolds
     if (longest === undefined || refusal.waitMs > longest.waitMs) longest = refusal
@@ -176,10 +173,13 @@ function longestRefusal(
   return longest && { ...longest, onlyHolds }
 }
 
-function standingsOf(claims: readonly Claim[], now: number): Standing[] {
-  const standings = new Array<Standing>(claims.length)
-  for (let i = 0; i < claims.length; i++) standings[i] = claims[i]!.budget.standing(claims[i]!, now)
-  return standings
+function denial(claims: readonly Claim[], refusal: Refusal, now: number): Denial {
+  return { admitted: false, standings: claims.map((claim) => claim.budget.standing(claim, now)), refusal }
+}
+
+function settleUnheld(reservation: MemoryReservation, amounts: readonly number[], now: number): void {
+  reservation.claims = []
+  reservation.holds.forEach((hold, i) => budgetOf(hold).chargeUnheld(hold.key, amounts[i]!, now))
 }
 
 function announceRoom(claims: readonly Claim[]): void {

@@ -13,8 +13,11 @@ export class Overrides {
     this.table = new ExpiringTable(2, clock, (row, now) => row.get(EXPIRES_AT) - now)
   }
 
+  get isEmpty(): boolean {
+    return this.table.size === 0
+  }
+
   get(key: string, now: number): AccountState['override'] {
-    if (this.table.size === 0) return undefined
     const row = this.table.find(key)
     const expiresInMs = Math.ceil(row.get(EXPIRES_AT) - now)
     return expiresInMs > 0 ? { capacity: row.get(CAPACITY), expiresInMs } : undefined

@@ -5,7 +5,7 @@ import { validate } from '../config/validate.js'
 import type { Filter } from '../engine/call.js'
 import type { Engine } from '../engine/engine.js'
 import { TokenLimit } from '../token-limit/token-limit.js'
-import type { PraxisRateLimitOptions, PraxisRouteConfig } from './options.js'
+import type { PraxisRateLimitOptions } from './options.js'
 
 /** The filters of one route, by the hook that they run in. */
 export type Plan = Readonly<Record<Filter['stage'], readonly Filter[]>>

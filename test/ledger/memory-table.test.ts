@@ -80,16 +80,36 @@ t.test('a full table finds its one idle key among many live ones', async (t) => 
   t.equal((await f.reserve({ ...account, key: 'new' }, 1)).admitted, true)
 })
 
-t.test('keys stored after others were swept are swept too', async (t) => {
+t.test('keys that take the places of swept ones are swept too', async (t) => {
   const f = memory()
   const account = f.open(tokenBucket(1))
-  const admissions = Array.from({ length: 1000 }, (_, i) =>
-    f.ledger.reserve([hold({ ...account, key: `${i}` }, 1)])
-  )
-  for (const count of [1000, 500, 2000, 100]) {
-    fill(f, account, count)
-    f.clock.advance(MINUTE)
-    t.equal(account.budget.activeKeys, admissions.length)
+  const holdOpen = (count, prefix) => {
+    for (let i = 0; i < count; i++) f.ledger.reserve([hold({ ...account, key: `${prefix}-${i}` }, 1)])
+  }
+  holdOpen(8000, 'first')
+  fill(f, account, 2000, 'early')
+  f.clock.advance(5 * SECOND)
+  fill(f, account, 2000, 'late')
+  f.clock.advance(MINUTE)
+  holdOpen(3500, 'second')
+  fill(f, account, 300)
+  f.clock.advance(MINUTE)
+  t.equal(account.budget.activeKeys, 11_500)
+})
+
+t.test('a key keeps its older sub-windows when its neighbours are swept', async (t) => {
+  const f = memory()
+  const account = f.open(slidingWindow())
+  fill(f, account, 1000, 'swept')
+  for (let round = 0; round < 3; round++) {
+    f.clock.advance(10 * SECOND)
+    fill(f, account, 1000)
+  }
+  f.clock.advance(31 * SECOND)
+  for (const expected of [80, 90, 100]) {
+    f.clock.advance(10 * SECOND)
+    const remaining = Array.from({ length: 1000 }, (_, i) => f.remaining({ ...account, key: `key-${i}` }))
+    t.same([...new Set(await Promise.all(remaining))], [expected])
   }
 })
 

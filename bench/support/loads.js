@@ -1,0 +1,69 @@
+// The calls that go through a gateway. traffic.js describes their fields; `pace` is for proxy-rig.js.
+import { tsImport } from 'tsx/esm/api'
+
+const fixtures = await tsImport('../../test/support/provider-fixtures.ts', import.meta.url)
+
+const SENTENCE = 'The tide rises twice a day, and sailors call the weak ones "neaps".\nWhy is that so? '
+const WORDS = SENTENCE.split(/(?= )/)
+const words = (length) => Array.from({ length }, (_, index) => WORDS[index % WORDS.length])
+const text = (length) => SENTENCE.repeat(Math.ceil(length / SENTENCE.length)).slice(0, length)
+
+/** About what an SDK sends, with the user that an authenticating hop has added. */
+const sdkHeaders = (n) => ({
+  accept: 'application/json',
+  'accept-encoding': 'gzip, deflate',
+  authorization: 'Bearer sk-bench-0123456789abcdefghijklmnopqrstuvwxyz',
+  'user-agent': 'OpenAI/JS 6.49.0',
+  'x-user': `user-${n}`
+})
+
+function loadOf(request, answer, pace) {
+  return {
+    path: answer.path,
+    headers: sdkHeaders,
+    body: Buffer.from(JSON.stringify(request)),
+    answer,
+    tokens: answer.usage.input + answer.usage.output,
+    pace
+  }
+}
+
+function chatRequest(messageCount, messageLength) {
+  const messages = Array.from({ length: messageCount }, (_, index) => ({
+    role: index % 2 ? 'assistant' : 'user',
+    content: text(messageLength)
+  }))
+  return { model: 'gpt-4o-mini', messages, max_tokens: 1024 }
+}
+
+const chatAnswer = (input) => fixtures.openaiChat({ texts: words(60), usage: { input, output: 60 } })
+
+export function smallJson() {
+  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 160, warmUp: 6000 })
+}
+
+export function stream({ events = 500, paced = true, asksForUsage = true } = {}) {
+  const request = { ...chatRequest(1, 200), stream: true }
+  if (asksForUsage) request.stream_options = { include_usage: true }
+  const answer = fixtures.openaiChatStream({ texts: words(events), usage: { input: 50, output: events } })
+  const pace = paced ? { connections: 8, calls: 8, warmUp: 80 } : { connections: 8, calls: 24, warmUp: 500 }
+  return { ...loadOf(request, answer, pace), paced }
+}
+
+export function largePrompt() {
+  return loadOf(chatRequest(500, 2000), chatAnswer(250_000), { connections: 4, calls: 16, warmUp: 300 })
+}
+
+export function embeddings() {
+  const input = words(100).map((word) => text(80) + word)
+  const answer = fixtures.openaiEmbeddings({ texts: input, usage: { input: 2000 } })
+  return loadOf({ model: 'text-embedding-3-small', input }, answer, { connections: 4, calls: 8, warmUp: 100 })
+}
+
+export const LOADS = {
+  'small JSON': smallJson,
+  '500 events, one by one': stream,
+  '500 events in a burst': () => stream({ paced: false }),
+  '1 MB prompt': largePrompt,
+  '2 MB embeddings reply': embeddings
+}

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { openUsageStream } from '../../lib/ledger/valkey/usage-stream.js'
 import { createValkeyLedger } from '../../lib/ledger/valkey/valkey-ledger.js'
@@ -91,4 +92,14 @@ export async function readRecords(options, stream, fromMs = 0, toMs = Infinity) 
   for await (const record of reader.entries(fromMs, toMs)) records.push(record)
   await reader.close()
   return records
+}
+
+/** The ACL rules that the deployment page gives: for any server, and what a cluster needs besides. */
+export function documentedAcl() {
+  const page = readFileSync(new URL('../../docs/valkey.md', import.meta.url), 'utf8')
+  const rulesAt = (pattern) => page.match(pattern)[1].split(' ')
+  return {
+    rules: rulesAt(/^ACL SETUSER praxis on >PASSWORD (.*)$/m),
+    inCluster: rulesAt(/In a cluster add `(.*?)`/)
+  }
 }

@@ -6,7 +6,14 @@ import { MemoryLedger } from '../../lib/ledger/memory/memory-ledger.js'
 import { ALGORITHMS, hold, HOUR, slidingWindow } from '../ledger/fixture.js'
 import { manualClock } from '../support/clock.js'
 import { eventually, freePort, spawnValkey } from '../support/valkey.js'
-import { accountOf, openValkeyLedger, readRecords, startLoad, usedAndHeld } from '../support/valkey-ledger.js'
+import {
+  accountOf,
+  documentedAcl,
+  openValkeyLedger,
+  readRecords,
+  startLoad,
+  usedAndHeld
+} from '../support/valkey-ledger.js'
 import { startCluster } from '../support/valkey-topologies.js'
 
 const { servers, connection } = await startCluster(t)
@@ -102,6 +109,20 @@ await t.test("a host's cluster client works with its prefix, and waiters hear fr
   for (const reservation of open) ledger.settle(reservation, [1])
   await eventually(() => wakes.every((count) => count === 3))
   t.equal((await keysByServer(`host:${namespace}:*:a:*`)).flat().length, 20)
+})
+
+await t.test("the first node's credentials serve for all, and the documented ACL is enough", async (t) => {
+  const { rules, inCluster } = documentedAcl()
+  for (const { admin } of servers)
+    await admin.acl('SETUSER', 'praxis', 'on', '>secret', ...rules, ...inCluster)
+  const nodes = [`redis://praxis:secret@127.0.0.1:${servers[0].port}`]
+  const { ledger } = openValkeyLedger(t, { kind: 'cluster', nodes }, { namespace: 'praxis:acl' })
+  const holds = Array.from({ length: 60 }, (_, i) => hold(hourly(ledger, { key: `${i}` }), 1))
+  t.equal((await ledger.reserve(holds)).admitted, true)
+  for (const { admin } of servers) {
+    t.match(await admin.client('LIST'), /user=praxis/)
+    t.same(await admin.acl('LOG'), [])
+  }
 })
 
 /** Moves a slot as `valkey-cli --cluster reshard` does, calling `between` while its keys are on both servers. */

@@ -6,12 +6,12 @@ import { hold, HOUR, slidingWindow } from '../ledger/fixture.js'
 import { eventually, freePort, spawnValkey } from '../support/valkey.js'
 import {
   accountOf,
+  documentedAcl,
   openValkeyLedger,
   readRecords,
   usedAndHeld,
   valkeyOptions
 } from '../support/valkey-ledger.js'
-import { readFileSync } from 'node:fs'
 
 const run = promisify(execFile)
 const server = await spawnValkey(t)
@@ -21,9 +21,7 @@ const PASSWORD = 'p@ss/w:rd%'
 const urlOf = (user, password = PASSWORD, db = 0) =>
   `valkey://${user}:${encodeURIComponent(password)}@127.0.0.1:${server.port}/${db}`
 
-const documentedRules = readFileSync(new URL('../../docs/valkey.md', import.meta.url), 'utf8')
-  .match(/^ACL SETUSER praxis on >PASSWORD (.*)$/m)[1]
-  .split(' ')
+const documentedRules = documentedAcl().rules
 await admin.acl('SETUSER', 'praxis', 'on', `>${PASSWORD}`, ...documentedRules)
 
 /** Reserves, waits for room, settles with a record, and gives what the store then holds. */

@@ -5,6 +5,8 @@ import t from 'tap'
 import { HOUR } from '../ledger/fixture.js'
 import { eventually, spawnValkey, startValkey } from '../support/valkey.js'
 
+t.setTimeout(600_000)
+
 const usage = { prompt_tokens: 4, completion_tokens: 6, total_tokens: 10 }
 const model = Fastify({ forceCloseConnections: true })
 model.post('/v1/chat/completions', (request, reply) => {

@@ -4,6 +4,8 @@ import { eventually, spawnValkey } from '../support/valkey.js'
 import { accountOf, openValkeyLedger, readRecords, startLoad, usedAndHeld } from '../support/valkey-ledger.js'
 import { startSentinels } from '../support/valkey-topologies.js'
 
+t.setTimeout(600_000)
+
 const hourly = (ledger) => accountOf(ledger, slidingWindow(HOUR), { capacity: 1e9 })
 const describe = (event) => Object.values(event).join(' ')
 

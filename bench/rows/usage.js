@@ -77,10 +77,13 @@ export function readingCase({ name, build, peer, outputOf, chunkBytes, goal }) {
           for (let round = 0; round < repeats; round++) tokens += readOutput()
           return tokens
         })
+      // A gateway at work always has a response open. With no reader left alive, the collection that is
+      // forced before each round would discard the readers' compiled code.
+      let reader
       return {
         tokens: repeats * (usage.output || usage.input),
         us: side(() => {
-          const reader = createUsageReader((header) => headers[header])
+          reader = createUsageReader((header) => headers[header])
           for (const chunk of chunks) reader.write(chunk)
           const counts = reader.read().usage
           return counts.output || counts.input

@@ -1,4 +1,5 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { PraxisControl } from '../control/control.js'
 import { Engine } from '../engine/engine.js'
 import { NO_IDENTITY, toIdentity } from '../engine/identity.js'
 import type { HostClient } from '../engine/ledgers.js'
@@ -22,6 +23,7 @@ export function createHost(app: FastifyInstance, options: Omit<PraxisRateLimitOp
     onUsage: onUsage && ((record, call) => onUsage(record, (call as FastifyCall).request))
   })
   app.addHook('onClose', () => engine.close())
+  app.decorate('praxis', new PraxisControl(engine))
 
   // An instance in an enclosing scope has done this for both.
   if (!app.hasRequestDecorator('praxis')) {

@@ -1,0 +1,2 @@
+export { praxisAdmin, praxisAdmin as default, type PraxisAdminOptions } from './plugin.js'
+export type { Authenticate } from './access.js'

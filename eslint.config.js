@@ -8,6 +8,7 @@ export default defineConfig(
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node } },
+  { files: ['lib/admin/page/*.js'], languageOptions: { globals: globals.browser } },
   {
     files: ['lib/**/*.ts', 'schemas/**/*.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],

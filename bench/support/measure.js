@@ -33,7 +33,7 @@ export async function heapBytesEach(count, work) {
   return { value: (bytesInUse() - before) / count, tokens }
 }
 
-export function bytesInUse() {
+function bytesInUse() {
   // Typed arrays are freed in the background, and the second collection waits for that.
   globalThis.gc()
   globalThis.gc()

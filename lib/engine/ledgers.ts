@@ -17,6 +17,8 @@ interface LedgersOptions {
 
 /** Opens one ledger for each distinct backend. They outlive any one configuration. */
 export class Ledgers {
+  /** Keeps every budget in memory, so that a configuration can be tried without its stores. */
+  isOffline = false
   private readonly memory: Ledger
   private readonly shared = new Map<string, Promise<Ledger>>()
 
@@ -25,7 +27,7 @@ export class Ledgers {
   }
 
   async open(store: StoreConfig | undefined): Promise<Ledger> {
-    if (!store) return this.memory
+    if (!store || this.isOffline) return this.memory
     const settings = JSON.stringify(store)
     if (!this.shared.has(settings)) this.shared.set(settings, this.connect(store))
     return this.shared.get(settings)!

@@ -19,7 +19,7 @@ export function callOf(request: FastifyRequest, reply: FastifyReply, host: Host)
 
 /** Runs filters in order, as a Fastify hook: `done` is called unless one of them answers the request. */
 export function runFilters(
-  filters: readonly Filter[],
+  filters: readonly Pick<Filter, 'admit'>[],
   call: FastifyCall,
   done: (error?: Error) => void,
   from = 0

@@ -45,7 +45,10 @@ export function addAssembledPeer(app, upstream) {
       }
     },
     handler: (request, reply, destination, options) =>
-      reply.from(destination, { ...options, body: request.body, contentType: 'application/json' }),
+      reply.from(
+        destination,
+        Object.assign({ body: request.body, contentType: 'application/json' }, options)
+      ),
     replyOptions: {
       onResponse(request, reply, response) {
         const { user, estimate, standing } = request.hold

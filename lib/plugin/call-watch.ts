@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import type { Ending, Ticket } from '../engine/call.js'
 import type { Engine } from '../engine/engine.js'
-import type { OpenCall } from '../engine/open-calls.js'
+import { NOT_OPEN, type OpenCall } from '../engine/open-calls.js'
 import type { UsageEventFilter } from '../usage/usage-event-filter.js'
 import { TOKEN_TYPES, type Usage } from '../usage/usage.js'
 import { Meter, NO_READING, type HeaderLookup } from './meter.js'
@@ -19,6 +19,7 @@ const SLOWEST_ANSWER_MS = 600_000
 /** Follows an admitted call to its end, whichever way that comes, and settles its tickets. */
 export class CallWatch implements OpenCall {
   readonly tickets: Ticket[] = []
+  position = NOT_OPEN
   /** `waiting` is for the handler; `forwarded` is for the proxy's upstream. */
   private stage: 'waiting' | 'forwarded' | 'reading' | 'ended' = 'waiting'
   private tap: ResponseTap | undefined

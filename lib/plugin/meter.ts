@@ -14,8 +14,7 @@ const LARGEST_INFLATION = 200
 /** Reads the usage from a response's bytes as they are on the wire. */
 export class Meter {
   readonly reader: UsageReader
-  /** Called when `write` may go on after it has returned false. */
-  onDrain: (() => void) | undefined
+  private onDrain: (() => void) | undefined
   private decoder: Transform | undefined
   private isEncoded = false
   private encodedBytes = 0
@@ -42,6 +41,11 @@ export class Meter {
     }
     if (!this.isEncoded) this.reader.write(chunk)
     return true
+  }
+
+  /** Calls back whenever `write` may go on after it has returned false. */
+  whenDrained(listener: () => void): void {
+    this.onDrain = listener
   }
 
   /** Calls back at once, unless the decoder is behind. */

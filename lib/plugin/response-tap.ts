@@ -35,10 +35,10 @@ export class ResponseTap extends Readable {
     private readonly options: TapOptions
   ) {
     super()
-    options.meter.onDrain = () => {
+    options.meter.whenDrained(() => {
       this.isMeterBusy = false
       this.pump()
-    }
+    })
     // `readable` gives all that arrived in one turn as one chunk, which is cheaper than a write for each event.
     source
       .on('readable', () => this.pump())

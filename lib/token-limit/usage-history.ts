@@ -3,16 +3,20 @@ import type { Usage } from '../usage/usage.js'
 export interface Expectation {
   /** Output tokens, reasoning included, that few calls go above. */
   readonly output: number
-  /** The share of input that is read from the provider's cache. */
+  /** The share of input that can be counted on to come from the provider's cache. */
   readonly cachedShare: number
 }
 
 const MOST_MODELS = 256
 const LONGEST_MODEL_NAME = 256
-const SAMPLES = 256
+const SAMPLES = 1024
 /** Fewer calls than this say too little. It is also how often the figures are worked out again. */
-const SAMPLES_PER_UPDATE = 16
+const SAMPLES_PER_UPDATE = 64
 const OUTPUT_QUANTILE = 0.9
+/** The first calls to end are the short ones, so a small sample is read nearer its top. In standard errors. */
+const QUANTILE_MARGIN = 5
+/** A cold cache makes a call many times dearer, so hits are trusted less the more they vary. In deviations. */
+const CACHE_MARGIN = 1.4
 
 /** The latest calls of one model. */
 class Samples {
@@ -32,12 +36,26 @@ class Samples {
 
   private update(): void {
     const outputs = this.outputs.slice(0, this.count).sort()
-    const quantile = outputs[Math.ceil(outputs.length * OUTPUT_QUANTILE) - 1]!
+    const { length } = outputs
+    const rankError = Math.sqrt(length * OUTPUT_QUANTILE * (1 - OUTPUT_QUANTILE))
+    const rank = Math.min(length, Math.ceil(length * OUTPUT_QUANTILE + QUANTILE_MARGIN * rankError))
     this.expectation = {
       // Under a very heavy tail the mean is above the quantile, and holds must cover the mean.
-      output: Math.max(quantile, sum(outputs) / outputs.length),
-      cachedShare: sum(this.cached) / Math.max(1, sum(this.inputs))
+      output: Math.max(outputs[rank - 1]!, sum(outputs) / length),
+      cachedShare: this.safeCachedShare()
     }
+  }
+
+  /** Each call weighs as much as its input. */
+  private safeCachedShare(): number {
+    const { inputs, cached } = this
+    const total = Math.max(1, sum(inputs))
+    const mean = sum(cached) / total
+    const squares = inputs.reduce(
+      (soFar, input, slot) => (input === 0 ? soFar : soFar + input * (cached[slot]! / input - mean) ** 2),
+      0
+    )
+    return Math.max(0, mean - CACHE_MARGIN * Math.sqrt(squares / total))
   }
 }
 

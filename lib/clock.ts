@@ -1,3 +1,6 @@
+// The global of the same name is a getter, which is slower.
+import { performance } from 'node:perf_hooks'
+
 /** The source of time, injected so that tests and simulations do not sleep. */
 export interface Clock {
   /** Milliseconds that never go back. For durations. */

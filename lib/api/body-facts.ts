@@ -7,7 +7,8 @@ import { asCap, CAP_FIELDS, GEMINI_CONFIGS } from './output-cap.js'
 /** The Responses API refuses a lower cap. */
 const LOWEST_RESPONSES_CAP = 16
 
-type Role = 'cap' | 'choices' | 'model' | 'stream' | 'usage' | 'background' | 'stored' | 'thinking' | 'input'
+type Role =
+  'cap' | 'choices' | 'model' | 'twin' | 'stream' | 'usage' | 'background' | 'stored' | 'thinking' | 'input'
 
 /** The fields that matter, as a tree of names. */
 interface Field {
@@ -32,6 +33,16 @@ function define(role: Role, paths: readonly (readonly string[])[]): void {
   }
 }
 
+/** Every spelling of a lower-case name that has a capital in it. */
+function otherCases(name: string): string[] {
+  return [...name]
+    .reduce(
+      (starts, letter) => starts.flatMap((start) => [start + letter, start + letter.toUpperCase()]),
+      ['']
+    )
+    .slice(1)
+}
+
 define('cap', CAP_FIELDS)
 define('choices', [
   ['n'],
@@ -43,6 +54,11 @@ define('choices', [
   ])
 ])
 define('model', [['model']])
+// Go's JSON parser, and so Ollama, takes `MODEL` for `model`; others ignore it.
+define(
+  'twin',
+  otherCases('model').map((name) => [name])
+)
 define('stream', [['stream']])
 define('usage', [['stream_options', 'include_usage']])
 define('background', [['background']])
@@ -83,6 +99,7 @@ function asCount(value: unknown): number {
  */
 class Gatherer {
   #model: string | undefined
+  #modelIsAmbiguous = false
   #largestCap = 0
   /** The cap fields whose last value is valid. With none, a provider may see no cap at all. */
   #caps: Field[] = []
@@ -111,6 +128,9 @@ class Gatherer {
       case 'model':
         this.#model = typeof value === 'string' && value !== '' ? value : undefined
         return
+      case 'twin':
+        this.#modelIsAmbiguous = true
+        return
       case 'stream':
         this.#stream = isTrue(value)
         return
@@ -138,7 +158,8 @@ class Gatherer {
   facts(byteLength: number, media: { count: number; bytes: number }): BodyFacts {
     const isResponses = this.#caps.includes(RESPONSES_CAP)
     return {
-      model: this.#model,
+      model: this.#modelIsAmbiguous ? undefined : this.#model,
+      modelIsAmbiguous: this.#modelIsAmbiguous,
       outputCap: this.#caps.length > 0 ? this.#largestCap : undefined,
       choices: this.#choices,
       textBytes: Math.max(0, byteLength - media.bytes),

@@ -25,6 +25,8 @@ export interface Endpoint {
 /** What a JSON request body says about a call. */
 export interface BodyFacts {
   readonly model: string | undefined
+  /** Providers would disagree on which model it names. */
+  readonly modelIsAmbiguous: boolean
   /** The largest output cap in the body, for one choice. A positive safe integer. */
   readonly outputCap: number | undefined
   /** How many outputs are generated: `n`, `best_of` or `candidateCount`. At least 1. */

@@ -81,7 +81,9 @@ function mend(root: unknown, error: ErrorObject): boolean {
   const value = parent[field]
   const wanted = [error.params.type as string | string[]].flat()
 
-  if (value === null && error.schemaPath.includes(`/properties/${field}/`)) return delete parent[field]
+  // An empty condition is not taken as none: that would widen its rule.
+  const isOptionalField = error.schemaPath.includes(`/properties/${field}/`) && path.at(-2) !== 'match'
+  if (value === null && isOptionalField) return delete parent[field]
   if (typeof value === 'string') {
     if ((wanted.includes('number') || wanted.includes('integer')) && NUMBER.test(value)) {
       parent[field] = Number(value.replaceAll('_', ''))

@@ -82,8 +82,9 @@ export class FastifyCall implements Call, ProxiedCall {
 
   get hidesModel(): boolean {
     const { api, model } = this.endpoint
-    const kind = this.body?.kind
-    return model === undefined && (kind === 'malformed' || (kind === 'upload' && api !== 'other'))
+    if (model !== undefined || !this.body) return false
+    const { kind, facts } = this.body
+    return facts ? facts.modelIsAmbiguous : kind === 'malformed' || (kind === 'upload' && api !== 'other')
   }
 
   get hasLeft(): boolean {

@@ -65,6 +65,7 @@ export class RequestBody implements Body {
     else {
       this.kind = 'json'
       this.facts = parsedBodyFacts(body, declaredLength(headers))
+      this.dropCoding()
     }
   }
 
@@ -106,12 +107,17 @@ export class RequestBody implements Body {
     }
     if (this.replay) {
       // An edited body goes uncompressed.
-      if (this.wire !== this.json) delete request.raw.headers['content-encoding']
+      if (this.wire !== this.json) this.dropCoding()
       this.wire = edited
     } else request.body = typeof request.body === 'string' ? edited.toString() : edited
     this.json = edited
     const { headers } = request.raw
     if (headers['content-length'] !== undefined) headers['content-length'] = String(edited.length)
+  }
+
+  /** What goes upstream is plain, and the header must not say otherwise. */
+  private dropCoding(): void {
+    delete this.request.raw.headers['content-encoding']
   }
 
   private readBytes(bytes: Buffer): void {
@@ -137,9 +143,12 @@ export class RequestBody implements Body {
       this.release()
       return bytes
     })
-    // A hook before us may have decoded the stream and left the header.
-    if (coding === undefined || (source !== request.raw && startsJsonObject(wire)))
+    if (coding === undefined) return this.readBytes(wire)
+    if (source !== request.raw && startsJsonObject(wire)) {
+      // A hook before us has decoded the stream and left the header.
+      this.dropCoding()
       return this.readBytes(wire)
+    }
 
     const decoder = createDecoder(coding)
     if (!decoder) {

@@ -45,7 +45,7 @@ export class RoutePlans {
       this.checked.set(config, this.compileRoute(config, url, place))
     }
     const own = isOurs ? await this.checked.get(config) : []
-    const inherits = config?.inherit !== false
+    const inherits = (Object(config) as { inherit?: unknown }).inherit !== false
     return own && toPlan([...new Set([...(inherits ? this.inherited : []), ...own])])
   }
 

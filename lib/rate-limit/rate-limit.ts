@@ -41,11 +41,12 @@ function bucketPresenter({ burst, ratePerSecond }: RateLimitConfig, clock: Clock
     // A full table has no bucket to give.
     const tokens =
       decision.refusal?.reason === 'key_capacity' ? 0 : Math.max(0, decision.standings[0]!.remaining)
-    const waitSeconds = tokens >= 1 ? 0 : Math.max(1, Math.ceil((1 - tokens) / ratePerSecond))
+    const waitSeconds = Math.max(0, 1 - tokens) / ratePerSecond
+    const nextToken = clock.wallNow() / 1000 + waitSeconds
     call.report('rate', decision.admitted ? tokens : tokens - 1, {
       'x-ratelimit-limit': limit,
       'x-ratelimit-remaining': String(Math.floor(tokens)),
-      'x-ratelimit-reset': String(Math.floor(clock.wallNow() / 1000) + waitSeconds)
+      'x-ratelimit-reset': String(tokens >= 1 ? Math.floor(nextToken) : Math.ceil(nextToken))
     })
     return waitSeconds
   }
@@ -53,7 +54,7 @@ function bucketPresenter({ burst, ratePerSecond }: RateLimitConfig, clock: Clock
   return {
     allow: (call, _holds, decision) => void report(call, decision),
     reject(call, _holds, denial) {
-      const retryAfterSeconds = report(call, denial)
+      const retryAfterSeconds = Math.max(1, Math.ceil(report(call, denial)))
       return {
         status: 429,
         message: `Too many requests. Try again in ${retryAfterSeconds} s.`,

@@ -16,7 +16,11 @@ export interface Problem extends Rejection {
 export function resolveAccount(ruleBudget: RuleBudget, facts: KeyFacts): Account | Problem {
   const { config, budget } = ruleBudget
   const key = resolveKey(config.key, facts)
-  if (typeof key !== 'string') return keyProblem(key, ruleBudget)
+  if (typeof key !== 'string') {
+    // An unknown caller is told so, whatever else is missing.
+    const subject = facts.identity.subject === undefined ? requiredSubject(config.key) : undefined
+    return keyProblem(subject ? { part: subject, problem: 'missing' } : key, ruleBudget)
+  }
   if (typeof config.capacity === 'number') return { budget, key, capacity: config.capacity }
 
   const capacity = lookUpCapacity(config.capacity, facts.identity.attributes)
@@ -27,6 +31,10 @@ export function resolveAccount(ruleBudget: RuleBudget, facts: KeyFacts): Account
     outcome: 'no_capacity',
     budget: ruleBudget
   }
+}
+
+export function requiredSubject(key: readonly KeyPart[]): KeyPart | undefined {
+  return key.find(({ kind, optional }) => kind === 'subject' && !optional)
 }
 
 /** Of several values, the caller has the largest capacity. */

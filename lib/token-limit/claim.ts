@@ -22,6 +22,7 @@ export class Claim {
   /** The output cap that clamping chose, and how to write it into the request. */
   clamped: { readonly cap: number; readonly write: () => void } | undefined
   private readonly asked: Demand
+  private isClampable = false
 
   private constructor(
     readonly rule: Rule,
@@ -31,6 +32,7 @@ export class Claim {
     readonly tariff: Tariff
   ) {
     this.demand = this.asked = demandOf(call)
+    this.askInFull()
   }
 
   static of(rule: Rule, call: Call, budgets: readonly RuleBudget[]): Claim | Problem {
@@ -51,19 +53,25 @@ export class Claim {
 
   /** Asks the ledger for the holds. */
   apply(): Answer<Admission> {
+    if (!this.isClampable) return this.rule.filter.source.ledger.reserve(this.holds)
+    // An earlier try may have lowered the cap further than is needed now.
+    if (this.clamped) this.askInFull()
+    return this.reserveClamping(MOST_CLAMP_TRIES)
+  }
+
+  /** Whether the hold at this position could ever be granted. */
+  mayFit(holdIndex: number, capacity: number): boolean {
+    return this.isClampable || this.holds[holdIndex]!.amount <= capacity
+  }
+
+  private askInFull(): void {
     const { clamp } = this.rule.config
-    this.demand = this.asked
+    const { asked } = this
     this.clamped = undefined
     // Only a cap that is really in the request bounds its output, so one without gets one.
-    if (
-      clamp &&
-      this.demand.hasOutput &&
-      this.holdOutput(this.asked.outputCap ?? this.defaultCap(clamp.default))
-    ) {
-      return this.reserveClamping(MOST_CLAMP_TRIES)
-    }
-    this.setEstimate(this.rule.estimator.estimate(this.demand, this.guessOutput()))
-    return this.rule.filter.source.ledger.reserve(this.holds)
+    this.isClampable =
+      !!clamp && asked.hasOutput && this.holdOutput(asked.outputCap ?? this.defaultCap(clamp.default))
+    if (!this.isClampable) this.setEstimate(this.rule.estimator.estimate(asked, this.guessOutput()))
   }
 
   private setEstimate(estimate: Estimate): void {

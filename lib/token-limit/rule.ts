@@ -7,7 +7,8 @@ import type { Engine } from '../engine/engine.js'
 import type { Budget, BudgetEvents, Enforcement } from '../ledger/ledger.js'
 import { AccountingLog } from '../telemetry/accounting-log.js'
 import type { Tally } from '../telemetry/metrics.js'
-import { RuleMetrics, UsageMetrics } from '../telemetry/rule-metrics.js'
+import { RuleMetrics, UsageMetrics, type StoreMetrics } from '../telemetry/rule-metrics.js'
+import { requiredSubject } from './accounts.js'
 import { Estimator } from './estimator.js'
 import { budgetPresenter } from './presenter.js'
 import type { PriceList } from './price-list.js'
@@ -97,8 +98,7 @@ export class Rule {
     const keysOnModel = allConfigs.some(({ key }) => key.some(({ kind }) => kind === 'model'))
     this.needsBody = this.estimator.needsBody || needsPrice || recordsModel || keysOnModel || !!config.clamp
     this.needsSubject = this.budgets.some(
-      ({ enforcement, config }) =>
-        enforcement !== 'shadow' && config.key.some(({ kind, optional }) => kind === 'subject' && !optional)
+      ({ enforcement, config }) => enforcement !== 'shadow' && requiredSubject(config.key)
     )
     this.onlyObserves = enforcement === 'shadow' && sharedBudgets.length === 0
     if (config.wait && !this.onlyObserves)
@@ -117,11 +117,11 @@ export function openBudget(
   return source.open(ruleName, name, { unit, algorithm, leaseMs, maxKeys, maxReservations }, events)
 }
 
-export function budgetEvents(metrics: RuleMetrics, log: AccountingLog, engine: Engine): BudgetEvents {
+export function budgetEvents(metrics: StoreMetrics, log: AccountingLog, engine: Engine): BudgetEvents {
   let confirmed: Tally | undefined
   return {
     orphaned(count) {
-      metrics.orphaned.value += count
+      engine.metrics.counter('reservations', metrics.rule, 'orphaned').value += count
     },
     settled() {
       confirmed ??= engine.metrics.counter(

@@ -6,9 +6,9 @@ import { andThen } from '../engine/answer.js'
 import type { BudgetSource } from '../engine/budget-book.js'
 import type { Call, CallFacts, Filter, Presenter, Rejection } from '../engine/call.js'
 import type { Engine } from '../engine/engine.js'
-import type { Answer } from '../ledger/ledger.js'
+import type { Answer, BudgetEvents } from '../ledger/ledger.js'
 import { AccountingLog } from '../telemetry/accounting-log.js'
-import { RuleMetrics } from '../telemetry/rule-metrics.js'
+import { RuleMetrics, StoreMetrics } from '../telemetry/rule-metrics.js'
 import { RuleAdmission } from './admission.js'
 import { PriceList } from './price-list.js'
 import { RuleTable, type Undecided } from './rule-table.js'
@@ -24,7 +24,8 @@ const UNMATCHED: Readonly<Record<Undecided | 'none', Rejection>> = {
   },
   model_unreadable: {
     status: 400,
-    message: 'The token budget depends on the model, but the body is not a valid JSON object.'
+    message:
+      'The token budget depends on the model, but the body is not a valid JSON object with one "model".'
   }
 }
 
@@ -111,16 +112,20 @@ export class TokenLimit implements Filter {
   }
 
   private openShared(config: BudgetConfig): RuleBudget {
-    const budget = openBudget('', config, this, undefined)
+    const metrics = new StoreMetrics(this.engine.metrics, `budget:${config.name}`, this.source.ledger.backend)
+    const budget = openBudget('', config, this, this.eventsOf(config, metrics))
     return { config, budget, scope: 'filter', enforcement: 'hard', levelMetrics: undefined }
+  }
+
+  private eventsOf({ algorithm }: BudgetConfig, metrics: StoreMetrics): BudgetEvents {
+    const labels = { rule: metrics.rule, algorithm: algorithm.kind, backend: metrics.backend }
+    return budgetEvents(metrics, new AccountingLog(labels, this.config.logLevel), this.engine)
   }
 
   private openLevel(config: BudgetConfig): RuleBudget {
     const rule = levelRuleName(config.name)
-    const { backend } = this.source.ledger
-    const levelMetrics = new RuleMetrics(this.engine.metrics, rule, backend)
-    const log = new AccountingLog({ rule, algorithm: config.algorithm.kind, backend }, this.config.logLevel)
-    const budget = openBudget(rule, config, this, budgetEvents(levelMetrics, log, this.engine))
+    const levelMetrics = new RuleMetrics(this.engine.metrics, rule, this.source.ledger.backend)
+    const budget = openBudget(rule, config, this, this.eventsOf(config, levelMetrics))
     levelMetrics.exportGauges([{ name: config.name, budget }])
     return { config, budget, scope: 'level', enforcement: 'hard', levelMetrics }
   }

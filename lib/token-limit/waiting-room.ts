@@ -9,6 +9,7 @@ export interface Applicant {
   readonly call: Pick<Call, 'onLeave'>
   readonly accounts: readonly Account[]
   apply(): Answer<Admission>
+  mayFit(holdIndex: number, capacity: number): boolean
 }
 
 /** Undefined when the client left. */
@@ -57,11 +58,13 @@ export class WaitingRoom {
   }
 
   /** A small request must not pass a larger one that came first, so it takes that one's denial for its own. */
-  private denialAhead({ accounts }: Applicant): Denial | undefined {
+  private denialAhead(applicant: Applicant): Denial | undefined {
+    const { accounts } = applicant
     for (const [holdIndex, account] of accounts.entries()) {
       const ahead = this.lines.get(lineId(account))?.waiters[0]?.denial
       if (!ahead) continue
       const standing = ahead.standings[ahead.refusal.holdIndex]!
+      if (!applicant.mayFit(holdIndex, standing.capacity)) return undefined
       const standings = accounts.map(({ capacity }, index) =>
         index === holdIndex ? standing : { capacity, remaining: capacity, resetMs: 0 }
       )

@@ -25,6 +25,7 @@ t.test('an empty body has no facts but its size', async (t) => {
     stream: false,
     includesUsage: false,
     background: false,
+    modelIsAmbiguous: false,
     usesStoredContext: false,
     lowestCap: 1
   })

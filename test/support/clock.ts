@@ -6,11 +6,12 @@ export function manualClock(startsAt = Date.UTC(2030, 0, 15, 12)) {
     now: () => elapsed,
     wallNow: () => startsAt + elapsed,
     after(delayMs, callback) {
-      const timer = { due: elapsed + delayMs, callback }
+      const timer = { due: elapsed + delayMs, delayMs, callback }
       timers.add(timer)
       return () => timers.delete(timer)
     },
     pendingTimers: () => timers.size,
+    hasTimer: (...delays) => [...timers].some(({ delayMs }) => delays.includes(delayMs)),
     advance(ms) {
       const until = elapsed + ms
       for (;;) {

@@ -13,6 +13,7 @@ function record<const Fields extends object>(
   return { type: 'object', additionalProperties: false, required, properties }
 }
 
+const scope = { type: 'string', enum: ['rule', 'filter', 'level'] } as const
 const partValue = { type: ['string', 'null'] } as const
 
 const key = {
@@ -36,6 +37,7 @@ export const budgetQuery = {
     rule: text,
     filter: { ...text, description: 'Needed when several filters have a rule of this name.' },
     budget: { ...text, description: 'Needed to change a budget that is shared beyond this key or rule.' },
+    scope: { ...scope, description: 'Needed when, say, a level and a budget of the filter have one name.' },
     key
   }
 } as const
@@ -54,7 +56,7 @@ export const overrideChange = {
 
 const budgetSummary = {
   name: text,
-  scope: { type: 'string', enum: ['rule', 'filter', 'level'] },
+  scope,
   unit: { type: 'string', enum: ['tokens', 'input_tokens', 'output_tokens', 'requests', 'usd'] },
   algorithm: { type: 'string', enum: ['sliding_window', 'token_bucket', 'calendar', 'concurrency'] },
   renewal: { ...text, description: 'How the budget comes back, in words.' },
@@ -102,7 +104,7 @@ export const keyReport = record({
   unresolved: {
     type: 'array',
     description: 'The budgets that the key parts given do not lead to.',
-    items: record({ name: text, missing: texts, message: text })
+    items: record({ name: text, scope, missing: texts, message: text })
   }
 })
 
@@ -122,8 +124,8 @@ export const activityReport = record({
   },
   rules: {
     type: 'array',
-    description: 'Sums over all the steps.',
-    items: record({ rule: text, admitted: number, denied: number })
+    description: 'Sums over all the steps, for the rules that had traffic.',
+    items: record({ rule: text, admitted: number, denied: number, shadow_denied: number })
   }
 })
 

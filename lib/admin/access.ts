@@ -14,6 +14,19 @@ export interface AccessOptions {
 const TOKEN = /^[\x21-\x7e]+$/
 const BEARER = /^Bearer +(\S+)$/i
 
+const TOKEN_NEEDED = {
+  code: 'PRAXIS_TOKEN_NEEDED',
+  message: 'The admin API needs its token, as "Authorization: Bearer TOKEN".'
+}
+const NOT_ADMITTED = {
+  code: 'PRAXIS_NOT_ADMITTED',
+  message: 'The "authenticate" hook did not return true for this request.'
+}
+const CROSS_ORIGIN = {
+  code: 'PRAXIS_CROSS_ORIGIN',
+  message: 'The admin API does not answer requests from the pages of other origins.'
+}
+
 /** Digests are all of one length, so comparing them does not give away the token's. */
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
 
@@ -32,17 +45,17 @@ export function guard({
     if (authenticate) {
       // A browser adds cookies by itself, to another site's requests too. It never adds the token.
       if (isCrossOrigin(request)) {
-        const message = 'The admin API does not answer requests from the pages of other origins.'
-        return reply.code(403).send({ code: 'PRAXIS_CROSS_ORIGIN', message })
+        return reply.code(403).send(CROSS_ORIGIN)
       }
       const verdict = await authenticate(request, reply)
       if (reply.sent) return reply
       if (verdict === true) return
     }
-    const message = expected
-      ? 'The admin API needs its token, as "Authorization: Bearer TOKEN".'
-      : 'The "authenticate" hook did not return true for this request.'
-    return reply.code(401).header('www-authenticate', 'Bearer').send({ code: 'PRAXIS_UNAUTHORIZED', message })
+
+    return reply
+      .code(401)
+      .header('www-authenticate', 'Bearer')
+      .send(expected ? TOKEN_NEEDED : NOT_ADMITTED)
   }
 }
 

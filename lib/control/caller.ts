@@ -51,7 +51,8 @@ export class Caller {
   }
 
   accountIn(budget: RuleBudget): Account | Unresolved {
-    const { name, key } = budget.config
+    const { scope, config } = budget
+    const { name, key } = config
     for (const part of key) this.checkValue(part)
     // Leaving out an optional part would lead, unasked, to the account of all who lack it.
     const missing = partsNeeded(budget).filter((part) => {
@@ -61,10 +62,10 @@ export class Caller {
     if (missing.length > 0) {
       const wanted = missing.map((part) => partName(part) + (part.optional ? ' (null for none)' : ''))
       const message = `The budget "${name}" needs ${wanted.join(' and ')} in the key.`
-      return { name, missing: missing.map(partName), message }
+      return { name, scope, missing: missing.map(partName), message }
     }
     const account = resolveAccount(budget, this.facts)
-    return 'status' in account ? { name, missing: [], message: account.message } : account
+    return 'status' in account ? { name, scope, missing: [], message: account.message } : account
   }
 
   private checkValue(part: KeyPart): void {

@@ -1,4 +1,5 @@
 import type { SchemaObject } from 'ajv'
+import { copyConfig } from '../config/env.js'
 import { formatPath, Place } from '../config/place.js'
 import { validate } from '../config/validate.js'
 
@@ -34,7 +35,7 @@ export function refusingFaults<Result>(read: (place: Place) => Result): Result {
 
 /** Returns a copy, because validation mends values in place. */
 export function checked<Query>(schema: SchemaObject, query: Query): Query {
-  const copy = structuredClone(query)
+  const copy = refusingFaults((place) => copyConfig(query, place, (text) => text)) as Query
   refusingFaults((place) => validate(schema, copy, place))
   return copy
 }

@@ -9,7 +9,7 @@ import type { Rule, RuleBudget } from '../token-limit/rule.js'
 import { Caller } from './caller.js'
 import { checked, ControlError, refusingFaults } from './control-error.js'
 import { describeAccount, describeRule } from './describe.js'
-import { budgetsToChange, findRule, namedBudgets, theOnly, withUsage } from './selection.js'
+import { budgetsToChange, budgetsToRead, findRule, theOnly, withUsage } from './selection.js'
 import type {
   BudgetQuery,
   BudgetReading,
@@ -56,16 +56,18 @@ export class PraxisControl {
     return this.#engine.options.registry ?? register
   }
 
-  rules(): RuleSummary[] {
+  /** In the order in which they are tried. */
+  rules(): Readonly<RuleSummary>[] {
     return this.#engine.filters.tokenLimits.flatMap(({ rules }) => rules.map(describeRule))
   }
 
   /** Reads every budget of a rule that the key leads to, and says what the others need. */
-  async read(query: BudgetQuery): Promise<KeyReport> {
-    const { rule, caller, name } = this.#locate(checked(budgetQuery, query))
+  async read(asked: BudgetQuery): Promise<KeyReport> {
+    const query = checked(budgetQuery, asked)
+    const { rule, caller } = this.#locate(query)
     const targets: Target[] = []
     const unresolved: KeyReport['unresolved'] = []
-    for (const budget of name === undefined ? rule.budgets : namedBudgets(rule, name)) {
+    for (const budget of budgetsToRead(rule, query)) {
       const account = caller.accountIn(budget)
       if ('missing' in account) unresolved.push(account)
       else targets.push({ rule, budget, account })
@@ -121,15 +123,15 @@ export class PraxisControl {
     })
   }
 
-  #locate(query: BudgetQuery): { rule: Rule; caller: Caller; name: string | undefined } {
+  #locate(query: BudgetQuery): { rule: Rule; caller: Caller } {
     const rule = findRule(this.#engine.filters.tokenLimits, query)
-    return { rule, caller: new Caller(query.key), name: query.budget }
+    return { rule, caller: new Caller(query.key) }
   }
 
   /** All are found before any is changed. */
   #targets(query: BudgetQuery, narrow = (budgets: RuleBudget[]) => budgets): Target[] {
-    const { rule, caller, name } = this.#locate(query)
-    return narrow(budgetsToChange(rule, name, caller)).map((budget) => {
+    const { rule, caller } = this.#locate(query)
+    return narrow(budgetsToChange(rule, query, caller)).map((budget) => {
       const account = caller.accountIn(budget)
       if ('missing' in account) throw new ControlError('PRAXIS_INCOMPLETE_KEY', account.message)
       return { rule, budget, account }
@@ -144,13 +146,14 @@ export class PraxisControl {
   async #changeOne(target: Target, change: Change): Promise<BudgetReading> {
     const { log } = this.#engine.options
     const { source } = target.rule.filter
-    const { name, unit, key_id, used, capacity } = await readTarget(target)
+    const { name, scope, unit, key_id, used, capacity } = await readTarget(target)
     const record = {
       target: LOG_TARGET,
       ...change.fields,
       filter: source.filterId,
       rule: target.rule.config.name,
       budget: name,
+      scope,
       unit,
       key_id,
       before: { used, capacity },

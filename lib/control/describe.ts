@@ -11,7 +11,15 @@ type BudgetSummary = RuleSummary['budgets'][number]
 
 const KEY_ID_LENGTH = 12
 
-export function describeRule({ config, filter: { source }, budgets }: Rule): RuleSummary {
+const summaries = new WeakMap<Rule, RuleSummary>()
+
+/** The same object for as long as the rule is in service. */
+export function describeRule(rule: Rule): RuleSummary {
+  if (!summaries.has(rule)) summaries.set(rule, summarise(rule))
+  return summaries.get(rule)!
+}
+
+function summarise({ config, filter: { source }, budgets }: Rule): RuleSummary {
   const optional = new Map<string, boolean>()
   for (const part of budgets.flatMap(partsNeeded)) {
     optional.set(partName(part), part.optional || optional.get(partName(part)) === true)

@@ -27,7 +27,10 @@ export function findRule(filters: readonly TokenLimit[], { filter, rule }: Budge
   return found[0]!
 }
 
-export function namedBudgets({ budgets }: Rule, name: string): RuleBudget[] {
+/** Without a name or a scope, all of the rule's. */
+export function budgetsToRead(rule: Rule, { budget: name, scope }: BudgetQuery): RuleBudget[] {
+  const budgets = rule.budgets.filter((budget) => scope === undefined || budget.scope === scope)
+  if (name === undefined) return budgets
   const found = budgets.filter(({ config }) => config.name === name)
   if (found.length > 0) return found
   const known = budgets.map(({ config }) => config.name)
@@ -35,9 +38,14 @@ export function namedBudgets({ budgets }: Rule, name: string): RuleBudget[] {
 }
 
 /** Without a name, a change reaches only budgets that belong to this rule and to this key alone. */
-export function budgetsToChange(rule: Rule, name: string | undefined, caller: Caller): RuleBudget[] {
-  if (name !== undefined) return [theOnly(namedBudgets(rule, name))]
-  const own = rule.budgets.filter((budget) => budget.scope === 'rule' && caller.owns(budget))
+export function budgetsToChange(rule: Rule, query: BudgetQuery, caller: Caller): RuleBudget[] {
+  const budgets = budgetsToRead(rule, query)
+  if (query.budget !== undefined) {
+    if (budgets.length === 1) return budgets
+    const scopes = budgets.map(({ scope }) => `"${scope}"`).join(', ')
+    throw new ControlError('PRAXIS_AMBIGUOUS', `Several budgets have this name. Set "scope": ${scopes}.`)
+  }
+  const own = budgets.filter((budget) => budget.scope === 'rule' && caller.owns(budget))
   if (own.length > 0) return own
   throw askForName('No budget belongs to this rule and this key alone', rule.budgets)
 }

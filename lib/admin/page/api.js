@@ -7,7 +7,7 @@ export const token = {
   forget: () => sessionStorage.removeItem(TOKEN_ITEM)
 }
 
-/** Gets a path, or posts a body to it. A refusal rejects with the server's message and its `status`. */
+/** Gets a path, or posts a body to it. A refusal rejects with the server's message, `status` and `code`. */
 export async function ask(path, body) {
   const headers = {
     ...(token.get() && { authorization: `Bearer ${token.get()}` }),
@@ -24,5 +24,5 @@ export async function ask(path, body) {
   const answer = await response.json().catch(() => undefined)
   if (response.ok && answer) return answer
   const message = answer?.message ?? `The gateway gave an unexpected answer, with status ${response.status}.`
-  throw Object.assign(new Error(message), { status: response.status })
+  throw Object.assign(new Error(message), { status: response.status, code: answer?.code })
 }

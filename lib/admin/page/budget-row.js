@@ -4,14 +4,15 @@ import { amount, figure, fromNow, partLabel, unitName } from './format.js'
 const LOW_SHARE = 0.1
 
 function describe({ capacity, unit, renewal, keyed_by: keyedBy, scope }) {
-  const size = typeof capacity === 'number' ? amount(capacity, unit) : `${unitName(unit)} by ${capacity.by},`
+  const size =
+    typeof capacity === 'number' ? amount(capacity, unit) : `Set by ${capacity.by}: ${unitName(unit)}`
   const owner = keyedBy.length > 0 ? `Per ${keyedBy.map(partLabel).join(' and ')}` : 'Shared by all callers'
   return [`${size} ${renewal}`, owner + (scope === 'rule' ? '' : ', across all rules')]
 }
 
 /** One budget of the rule. It is updated in place, so that the focus stays where it is. */
 export function createBudgetRow(budget, onAction) {
-  const { name, unit } = budget
+  const { name, scope, unit } = budget
   let reading
 
   const button = (text, action) => {
@@ -81,5 +82,5 @@ export function createBudgetRow(budget, onAction) {
     }
   }
 
-  return { name, node, show }
+  return { name, scope, node, show }
 }

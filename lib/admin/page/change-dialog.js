@@ -57,7 +57,7 @@ export function confirmChange(action, reading, { query, parts }, onDone) {
     event.preventDefault()
     const fields = action === 'override' && { capacity: capacity.valueAsNumber, expires_in: expiresIn.value }
     try {
-      await ask(path, { ...query, budget: reading.name, ...fields })
+      await ask(path, { ...query, budget: reading.name, scope: reading.scope, ...fields })
       dialog.close()
       onDone(`${done} for ${reading.name}.`)
     } catch (error) {

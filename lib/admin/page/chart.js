@@ -88,10 +88,7 @@ export function createChart(definition) {
       time ? countsOf(line)[step] : countsOf(line).reduce((a, b) => a + b, 0)
     )
     entries.forEach((entry, index) => setText(entry.lastChild, whole(counts[index])))
-    setText(
-      period,
-      time ? `in the ${activity.step_ms / 1000} s to ${clockTime(time)}` : 'per second, with totals'
-    )
+    setText(period, time ? `${activity.step_ms / 1000} s to ${clockTime(time)}` : 'per second')
   }
 
   const plot = new uPlot(plotOptions(definition, showLegend), [[], ...lines.map(() => [])], area)
@@ -115,6 +112,7 @@ export function createChart(definition) {
     })
     plot.setData([activity.times.map((time) => time / 1000), ...rates.toReversed()])
     lines.forEach(({ appliesTo }, index) => (entries[index].hidden = appliesTo?.(rule) === false))
+    area.classList.toggle('blank', !isBusy.includes(true))
     setText(idle, isBusy.includes(true) ? '' : definition.idle(rule))
     showLegend(plot.cursor.idx)
   }

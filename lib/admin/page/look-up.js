@@ -65,7 +65,7 @@ export async function refreshBudgets() {
   setText(byId('look-up-error'), error ? `The budgets could not be read. ${error.message}` : '')
   if (error) return
   for (const row of rows) {
-    const isOurs = ({ name }) => name === row.name
+    const isOurs = ({ name, scope }) => name === row.name && scope === row.scope
     row.show(budgets.find(isOurs), unresolved.find(isOurs))
   }
 }

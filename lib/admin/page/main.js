@@ -50,11 +50,9 @@ function adoptRules(rules) {
   })
 }
 
-function askForToken({ message }) {
-  setText(
-    byId('sign-in-error'),
-    token.get() ? 'That token was refused.' : message.includes('Bearer') ? '' : message
-  )
+function askForToken({ code, message }) {
+  const tokenFault = token.get() ? 'That token was refused.' : ''
+  setText(byId('sign-in-error'), code === 'PRAXIS_TOKEN_NEEDED' ? tokenFault : message)
   token.forget()
   rulesReadAt = -Infinity
   byId('change').close()
@@ -66,6 +64,7 @@ function showOutage({ message }) {
   const age = updatedAt ? ` The figures below are from ${clockTime(updatedAt)}.` : ''
   setText(byId('outage'), `${message} Trying again.${age}`)
   byId('outage').hidden = false
+  byId('sign-out').hidden = !token.get()
   setText(byId('status'), 'Offline', 'tag error')
 }
 

@@ -65,7 +65,7 @@ byId('charts').append(...charts.map(({ node }) => node))
 
 export function showTraffic(activity, rule) {
   const { replica, times, step_ms: stepMs } = activity
-  const period = times.length > 0 ? `, last ${span(times.length * stepMs)}` : ''
+  const period = times.length > 0 ? `, with totals for the last ${span(times.length * stepMs)}` : ''
   setText(byId('traffic-scope'), `This replica only (${replica})${period}`)
   for (const chart of charts) chart.update(activity, rule)
 }

@@ -1,9 +1,11 @@
-// Compiles the TypeScript, then copies the files that it loads at run time.
+// Compiles the TypeScript, copies the files that it loads at run time, and emits the JSON Schemas.
 import { execFileSync } from 'node:child_process'
-import { cpSync } from 'node:fs'
+import { chmodSync, cpSync } from 'node:fs'
 import { createRequire } from 'node:module'
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc')
 
 execFileSync(process.execPath, [tsc], { stdio: 'inherit' })
 cpSync('lib', 'dist/lib', { recursive: true, filter: (path) => !path.endsWith('.ts') })
+chmodSync('dist/lib/gateway/bin.js', 0o755)
+await import('./emit-schemas.js')

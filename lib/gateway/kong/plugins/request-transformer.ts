@@ -1,0 +1,47 @@
+import { requestTransformer } from '../../../../schemas/gateway/kong-plugins.js'
+import type { Place } from '../../../config/place.js'
+import { headerValue } from '../../serve/exchange.js'
+import { plugin, ready } from './plugin.js'
+
+/** These describe how the body is sent, which the proxy decides. */
+const FRAMING = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|te|expect)$/
+
+export const readRequestTransformer = plugin(requestTransformer, (config, { place }) => {
+  const removed = (config.remove?.headers ?? []).map((name) => name.toLowerCase())
+  const replaced = readLines(config.replace?.headers, place.at('replace', 'headers'))
+  const added = readLines(config.add?.headers, place.at('add', 'headers'))
+
+  return ready({
+    admit(exchange) {
+      const { headers } = exchange.request.raw
+      for (const name of removed) if (name !== 'host') delete headers[name]
+      for (const [name, value] of replaced) {
+        // A header that held the consumer's key has gone already, but the client did send it.
+        const wasHidden = exchange.hiddenHeaders.includes(name) && !removed.includes(name)
+        if (name === 'host') exchange.upstreamHost = value
+        else if (headers[name] !== undefined || wasHidden) exchange.setUpstreamHeader(name, value)
+      }
+      for (const [name, value] of added)
+        if (headers[name] === undefined) exchange.setUpstreamHeader(name, value)
+      return undefined
+    },
+    explain: () =>
+      Object.entries({
+        removes: removed,
+        replaces: replaced.map(([name]) => name),
+        adds: added.map(([name]) => name)
+      })
+        .filter(([, names]) => names.length > 0)
+        .map(([action, names]) => `${action} ${names.join(', ')}`)
+  })
+})
+
+function readLines(lines: readonly string[] = [], place: Place): (readonly [name: string, value: string])[] {
+  return lines.map((line, index) => {
+    const colon = line.indexOf(':')
+    const name = line.slice(0, colon).toLowerCase()
+    if (line.includes('$(')) place.at(index).fault('holds a $(…) template, which is not supported')
+    if (FRAMING.test(name)) place.at(index).fault(`cannot set ${name}: the proxy frames each request itself`)
+    return [name, headerValue(line.slice(colon + 1).trim())]
+  })
+}

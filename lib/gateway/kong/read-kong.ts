@@ -1,0 +1,37 @@
+import { kongFile } from '../../../schemas/gateway/kong.js'
+import type { Place } from '../../config/place.js'
+import type { Description } from '../description.js'
+import { check } from '../file/faults.js'
+import type { ReadContext } from '../load.js'
+import { readBindings } from './bindings.js'
+import { readDirectory } from './consumers.js'
+import { Entities } from './entities.js'
+import { DEFAULT_KEY_NAME, SDK_HEADERS } from './plugins/key-auth.js'
+import { readRoutes } from './routes.js'
+import { readServices } from './services.js'
+
+/** Reads on past each fault, so that one load lists them all. */
+export function readKong(written: Record<string, unknown>, place: Place, context: ReadContext): Description {
+  check(kongFile, written, place)
+  const entities = new Entities(written, place)
+  const services = readServices(entities)
+  const marksRegexes = written._format_version !== '1.1' && written._format_version !== '2.1'
+  const { routes, matchers } = readRoutes(entities, services, marksRegexes)
+  const directory = readDirectory(entities)
+  const file = {
+    ...context,
+    entities,
+    directory,
+    keyHeaders: new Set([DEFAULT_KEY_NAME, ...SDK_HEADERS]),
+    // Gemini's REST examples put the key in `key`.
+    keyParameters: new Set([DEFAULT_KEY_NAME, 'key'])
+  }
+  return {
+    format: 'Kong',
+    listeners: [{ name: 'proxy', address: undefined, matchers }],
+    consumers: [...directory.consumers.values()],
+    bindings: readBindings(file, { services, routes }),
+    adminAddress: undefined,
+    drainTimeoutMs: undefined
+  }
+}

@@ -5,6 +5,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify'
 import { UsageEventFilter } from '../usage/usage-event-filter.js'
 import type { CallWatch } from './call-watch.js'
 import { codingOf, readableEncodings } from './encodings.js'
+import { join, lengthOf } from './pieces.js'
 import type { RequestBody } from './request-body.js'
 
 interface UpstreamResponse {
@@ -61,8 +62,8 @@ function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions
   const { request, body } = call
   const sendsOurBody = theirs.body === undefined
   const addedUsage = sendsOurBody && call.addUsageRequest()
-  const bytes = sendsOurBody ? body?.unsent : undefined
-  const length = bytes?.length
+  const pieces = sendsOurBody ? body?.unsent : undefined
+  const length = pieces && lengthOf(pieces)
 
   // Not a spread: V8 gives one that gains properties a new shape every time, and each read of it is then slow.
   const options: FromOptions = Object.assign({}, theirs)
@@ -72,7 +73,7 @@ function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions
   const contentType = request.headers['content-type']
   if (length && length <= SMALL_BODY_BYTES && contentType) {
     // Given with a type, a buffer is sent as it is; without one it would be turned into JSON.
-    options.body = bytes
+    options.body = join(pieces)
     options.contentType = contentType
     body!.release()
   }

@@ -14,16 +14,16 @@ import type { Answer } from '../ledger/ledger.js'
 import { declaredLength, isMultipart } from '../token-limit/demand.js'
 import { BodyBuffer, startsJsonObject, type Stop } from './body-buffer.js'
 import { codingOf, createDecoder } from './encodings.js'
+import { applyEdit, join, joinBriefly, type Pieces } from './pieces.js'
 
 /** Stands in for a request stream that we have read. It lets go of the bytes as it gives them. */
 export class Replay extends Readable {
-  constructor(private readonly takeBytes: () => Buffer | undefined) {
+  constructor(private readonly takeBytes: () => Pieces | undefined) {
     super()
   }
 
   override _read(): void {
-    const bytes = this.takeBytes()
-    if (bytes?.length) this.push(bytes)
+    for (const piece of this.takeBytes() ?? []) this.push(piece)
     this.push(null)
   }
 }
@@ -35,9 +35,9 @@ export class RequestBody implements Body {
   size = 0
   refusal: Rejection | undefined
   /** What goes upstream, where we have taken it from a stream. */
-  private wire: Buffer | undefined
+  private wire: Pieces | undefined
   /** The JSON text. It differs from `wire` while that is compressed. */
-  private json: Buffer | undefined
+  private json: Pieces | undefined
   private replay: Replay | undefined
   private readonly buffer: BodyBuffer
 
@@ -50,7 +50,7 @@ export class RequestBody implements Body {
   }
 
   /** The bytes that `request.body` will give, unless something else has replaced it. */
-  get unsent(): Buffer | undefined {
+  get unsent(): Pieces | undefined {
     return this.request.body === this.replay ? this.wire : undefined
   }
 
@@ -59,7 +59,7 @@ export class RequestBody implements Body {
     if (body instanceof Readable) return this.readStream(body)
     if (body === undefined) return
     if (typeof body === 'string' || Buffer.isBuffer(body))
-      this.readBytes(Buffer.isBuffer(body) ? body : Buffer.from(body))
+      this.readBytes([Buffer.isBuffer(body) ? body : Buffer.from(body)])
     else if (isMultipart(headers)) this.kind = 'upload'
     else if (typeof body !== 'object' || body === null || Array.isArray(body)) this.kind = 'malformed'
     else {
@@ -72,7 +72,7 @@ export class RequestBody implements Body {
   prepareOutputCap(cap: number): (() => void) | undefined {
     if (!this.isEditable) return undefined
     const edited = this.json
-      ? withOutputCap(this.json, this.api, cap)
+      ? applyEdit(this.json, (bytes) => withOutputCap(bytes, this.api, cap))
       : parsedWithOutputCap(this.request.body as object, this.api, cap)
     if (!edited) return undefined
     return () => {
@@ -85,7 +85,9 @@ export class RequestBody implements Body {
   includeUsage(): boolean {
     if (!this.isEditable || (this.replay && !this.unsent)) return false
     this.replace(
-      this.json ? withIncludeUsage(this.json) : parsedWithIncludeUsage(this.request.body as object)
+      this.json
+        ? applyEdit(this.json, withIncludeUsage)!
+        : parsedWithIncludeUsage(this.request.body as object)
     )
     return true
   }
@@ -105,12 +107,13 @@ export class RequestBody implements Body {
       request.body = edited
       return
     }
+    const pieces = [edited]
     if (this.replay) {
       // An edited body goes uncompressed.
       if (this.wire !== this.json) this.dropCoding()
-      this.wire = edited
+      this.wire = pieces
     } else request.body = typeof request.body === 'string' ? edited.toString() : edited
-    this.json = edited
+    this.json = pieces
     const { headers } = request.raw
     if (headers['content-length'] !== undefined) headers['content-length'] = String(edited.length)
   }
@@ -120,11 +123,12 @@ export class RequestBody implements Body {
     delete this.request.raw.headers['content-encoding']
   }
 
-  private readBytes(bytes: Buffer): void {
+  private readBytes(pieces: Pieces): void {
+    const bytes = joinBriefly(pieces)
     const isJson = startsJsonObject(bytes)
     if (isJson === false) this.kind = 'upload'
     if (!isJson) return
-    this.json = bytes
+    this.json = pieces
     this.size = bytes.length
     this.facts = readBodyFacts(bytes)
     this.kind = this.facts ? 'json' : 'malformed'
@@ -137,14 +141,14 @@ export class RequestBody implements Body {
     const { stop, chunks } = await this.buffer.collect(source, coding === undefined, length)
     if (stop !== 'ended') return this.stopReading(stop)
 
-    const wire = (this.wire = join(chunks))
+    const wire = (this.wire = chunks)
     request.body = this.replay = new Replay(() => {
       const bytes = this.wire
       this.release()
       return bytes
     })
     if (coding === undefined) return this.readBytes(wire)
-    if (source !== request.raw && startsJsonObject(wire)) {
+    if (source !== request.raw && startsJsonObject(joinBriefly(wire))) {
       // A hook before us has decoded the stream and left the header.
       this.dropCoding()
       return this.readBytes(wire)
@@ -154,9 +158,9 @@ export class RequestBody implements Body {
     if (!decoder) {
       return this.refuse(415, `The request's content-encoding cannot be read. Use gzip, deflate, br or none.`)
     }
-    const decoded = await this.buffer.collect(decoder.end(wire), true, 0)
+    const decoded = await this.buffer.collect(decoder.end(join(wire)), true, 0)
     decoder.destroy()
-    if (decoded.stop === 'ended') this.readBytes(join(decoded.chunks))
+    if (decoded.stop === 'ended') this.readBytes(decoded.chunks)
     else if (decoded.stop === 'broken') this.refuse(400, `The request body is not valid ${coding} data.`)
     else this.stopReading(decoded.stop)
   }
@@ -181,10 +185,6 @@ export class RequestBody implements Body {
       headers: isCutShort ? { connection: 'close' } : undefined
     }
   }
-}
-
-function join(chunks: Buffer[]): Buffer {
-  return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)
 }
 
 /** An edit would break a signature or a digest of the body. */

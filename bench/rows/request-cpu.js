@@ -1,8 +1,13 @@
 // The CPU that `rate_limit` adds to a request. Both sides key on the address and set three headers.
-import { RATE_LIMIT } from '../support/filters.js'
+import { RATE_LIMIT, REQUESTS } from '../support/filters.js'
 import { compare, CPU, gateway } from '../support/proxy-rig.js'
 
-const LOAD = { path: '/', tokens: 1, pace: { connections: 32, calls: 400, warmUp: 20_000 } }
+const LOAD = {
+  path: '/',
+  tokens: 1,
+  countedIn: (head) => REQUESTS - Number(/^x-ratelimit-remaining: (\d+)/m.exec(head)?.[1]),
+  pace: { connections: 32, calls: 1000, warmUp: 30_000 }
+}
 
 export const cases = [
   {
@@ -20,7 +25,7 @@ export const cases = [
           baseline: gateway('bare', { plain: true })
         },
         CPU,
-        { slices: 50 }
+        { slices: 24 }
       )
   }
 ]

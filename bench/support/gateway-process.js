@@ -1,5 +1,8 @@
 // One side of a case, in a process of its own. It builds a gateway and answers the parent's questions.
-const { module, name, options } = JSON.parse(process.argv[2])
+import { once } from 'node:events'
+
+process.on('disconnect', () => process.exit(0))
+const [{ module, name, options }] = await once(process, 'message')
 const { app, counted } = await (await import(module))[name](options)
 
 const answers = {
@@ -17,6 +20,5 @@ const answers = {
 }
 
 process.on('message', async (question) => process.send(await answers[question]()))
-process.on('disconnect', () => process.exit(0))
 await app.listen({ port: 0, host: '127.0.0.1' })
 process.send(app.server.address().port)

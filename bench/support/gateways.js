@@ -9,18 +9,6 @@ function addRoutes(app, { upstream, plain }) {
   else app.register(httpProxy, { upstream })
 }
 
-/** Reads how many requests were charged from the headers of one more, and leaves out such probes. */
-function requestCounter(app) {
-  let probes = 0
-  return async () => {
-    const { get } = await import('node:http')
-    const { headers } = await new Promise((resolve) =>
-      get({ host: '127.0.0.1', port: app.server.address().port }, (response) => resolve(response.resume()))
-    )
-    return REQUESTS - Number(headers['x-ratelimit-remaining']) - ++probes
-  }
-}
-
 export async function bare(options) {
   const app = Fastify()
   addRoutes(app, options)
@@ -31,7 +19,7 @@ export async function fastifyRateLimit(options) {
   const app = Fastify()
   await app.register(import('@fastify/rate-limit'), { max: REQUESTS, timeWindow: WINDOW_SECONDS * 1000 })
   addRoutes(app, options)
-  return { app, counted: requestCounter(app) }
+  return { app }
 }
 
 export async function assembledPeer({ upstream }) {
@@ -65,5 +53,5 @@ export async function limited({ filters, logs, traces, attributes, ...options })
     const ruleNames = new Set(filters.flatMap(({ rules = [] }) => rules.map(({ name }) => name)))
     return values.reduce((total, { labels, value }) => total + (ruleNames.has(labels.rule) ? value : 0), 0)
   }
-  return { app, counted: options.plain ? requestCounter(app) : reconciledTokens }
+  return { app, counted: reconciledTokens }
 }

@@ -4,7 +4,8 @@
 //
 // A gateway is { module, name, options }: the export `name` of `module` is called with `options` and the
 // `upstream` URL, and resolves to { app, counted }. `counted()` gives the tokens that it has charged so far.
-// Give `countsNothing: true` for one without a limiter, and `load` for one that gets a load of its own.
+// A load may instead have `countedIn(head)`, which reads that from the head of an answer.
+// Give a gateway `countsNothing: true` if it has no limiter, and `load` if it gets a load of its own.
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import { startTraffic } from './traffic.js'
@@ -17,11 +18,8 @@ export function gateway(name, options) {
 
 /** `ask` takes a question of gateway-process.js. */
 export async function startGateway({ module, name, options }, upstream) {
-  const child = fork(
-    new URL('gateway-process.js', import.meta.url),
-    [JSON.stringify({ module, name, options: { ...options, upstream } })],
-    { execArgv: ['--expose-gc'] }
-  )
+  const child = fork(new URL('gateway-process.js', import.meta.url), { execArgv: ['--expose-gc'] })
+  child.send({ module, name, options: { ...options, upstream } })
   const onExit = () => {
     throw new Error(`The gateway "${name}" has stopped`)
   }
@@ -48,9 +46,17 @@ async function startSide(spec, load) {
   const { port, ask, stop } = await startGateway(spec, traffic.upstream)
   const send = await traffic.open(port, load.pace.connections)
   await send(load.pace.warmUp)
+
+  let probes = 0
+  async function counted() {
+    if (!load.countedIn) return ask('tokens')
+    await send(1)
+    return load.countedIn(traffic.lastHead()) - ++probes * load.tokens
+  }
+
   return {
     send,
-    read: async () => ({ cpuMicros: await ask('cpuMicros'), tokens: await ask('tokens') }),
+    read: async () => ({ cpuMicros: await ask('cpuMicros'), tokens: await counted() }),
     stop() {
       stop()
       traffic.close()

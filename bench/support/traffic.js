@@ -78,6 +78,7 @@ export async function startTraffic(load) {
     })
   )
   let sent = 0
+  let lastHead
 
   /** Gives a function that makes one call, and calls back with an error or the time to the first byte. */
   async function openConnection(port) {
@@ -89,6 +90,7 @@ export async function startTraffic(load) {
         const { head, missing } = readHead(bytes)
         if (!head.startsWith('HTTP/1.1 200')) return call.done(new Error(`The gateway answered: ${bytes}`))
         call.missing = missing
+        lastHead = head
       } else if (call.missing) call.missing -= length
       // No event ends as the last chunk does, which is written whole.
       const isOver = call.missing === undefined ? LAST_CHUNK.equals(bytes.subarray(-5)) : call.missing === 0
@@ -116,6 +118,9 @@ export async function startTraffic(load) {
 
   return {
     upstream: `http://127.0.0.1:${server.address().port}`,
+
+    /** The head of the latest answer. */
+    lastHead: () => lastHead,
 
     /** Gives a function that makes `count` calls, and resolves to the milliseconds to each one's first byte. */
     async open(port, connections) {

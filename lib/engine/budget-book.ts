@@ -11,16 +11,21 @@ export interface BudgetSource {
   readonly failsOpen: boolean
   /** `rule` is empty for a budget that belongs to the whole filter. */
   open(rule: string, name: string, spec: Omit<BudgetSpec, 'id'>, events?: BudgetEvents): Budget
+  /** On a shared store, as Praxis's dashboards expect, those of the whole namespace and algorithm. */
+  openReservations(budget: Budget): number
 }
 
 /** Gives each budget of a configuration its identity, and sees that no two declarations share one. */
 export class BudgetBook {
   private readonly owners = new Map<string, Place>()
+  private readonly byNamespace = new Map<string, Budget[]>()
 
   constructor(private readonly engine: Engine) {}
 
   async source(filterId: string, { store, failsOpen }: BackendConfig, place: Place): Promise<BudgetSource> {
     const ledger = await this.engine.ledgers.open(store)
+    const neighbours = (store && this.byNamespace.get(store.namespace)) ?? []
+    if (store) this.byNamespace.set(store.namespace, neighbours)
     return {
       filterId,
       ledger,
@@ -35,8 +40,14 @@ export class BudgetBook {
             'this budget spans a day or more but is kept in memory, so a restart resets it; use a valkey backend to keep it'
           )
         }
-        return ledger.open({ ...spec, id }, events)
-      }
+        const budget = ledger.open({ ...spec, id }, events)
+        neighbours.push(budget)
+        return budget
+      },
+      openReservations: (budget) =>
+        (store ? neighbours : [budget])
+          .filter(({ spec }) => spec.algorithm.kind === budget.spec.algorithm.kind)
+          .reduce((sum, { openReservations }) => sum + openReservations, 0)
     }
   }
 

@@ -48,7 +48,10 @@ export class RuleMetrics extends StoreMetrics {
   }
 
   /** `budget_remaining` follows the first budget. */
-  exportGauges(budgets: readonly { name: string; budget: Budget }[]): void {
+  exportGauges(
+    budgets: readonly { name: string; budget: Budget }[],
+    source: { openReservations(budget: Budget): number }
+  ): void {
     const first = budgets[0]
     if (!first) return
     const { metrics, rule } = this
@@ -60,7 +63,7 @@ export class RuleMetrics extends StoreMetrics {
 
     this.gaugeRemovers.push(
       metrics.gauge('remaining', [rule, first.budget.spec.algorithm.kind], left(0)),
-      metrics.gauge('reservations', [rule], () => first.budget.openReservations),
+      metrics.gauge('reservations', [rule], () => source.openReservations(first.budget)),
       metrics.gauge('keys', [rule], () => Math.max(...budgets.map(({ budget }) => budget.activeKeys)))
     )
     if (budgets.length === 1) return
@@ -76,6 +79,10 @@ export class RuleMetrics extends StoreMetrics {
   }
 }
 
+const MISSING_REASONS = ['not_reported', 'interrupted', 'no_answer', 'unmetered'] as const
+
+export type MissingReason = (typeof MISSING_REASONS)[number]
+
 /** What the calls of one rule used, whatever they were charged. */
 export class UsageMetrics {
   private readonly tokens: Record<keyof Usage, Tally>
@@ -84,6 +91,7 @@ export class UsageMetrics {
     private readonly metrics: Metrics,
     private readonly rule: string
   ) {
+    for (const reason of MISSING_REASONS) metrics.counter('usage_missing', rule, reason)
     const tally = (type: keyof Usage): Tally => metrics.counter('usage_tokens', rule, type)
     this.tokens = {
       input: tally('input'),
@@ -94,7 +102,7 @@ export class UsageMetrics {
     }
   }
 
-  used(usage: Usage, missingReason: string | undefined): void {
+  used(usage: Usage, missingReason: MissingReason | undefined): void {
     const { tokens } = this
     tokens.input.value += usage.input
     tokens.cached_input.value += usage.cached_input

@@ -1,14 +1,13 @@
 /** What each way of ending costs. */
 import type { Ending } from '../engine/call.js'
 import type { Unit } from '../ledger/ledger.js'
+import type { MissingReason } from '../telemetry/rule-metrics.js'
 import { observedUsage } from '../usage/observed.js'
 import type { Usage } from '../usage/usage.js'
 import type { Claim } from './claim.js'
 import { estimateCost, usageCost } from './cost.js'
 import { inputTokens, totalOutputCap } from './demand.js'
 import { unmeteredKind } from './unmetered.js'
-
-export type MissingReason = 'not_reported' | 'interrupted' | 'no_answer' | 'unmetered'
 
 export interface Charge {
   /** Undefined when nothing was seen. */

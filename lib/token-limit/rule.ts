@@ -89,7 +89,8 @@ export class Rule {
     this.metrics.exportGauges(
       this.budgets.flatMap(({ scope, config, budget }) =>
         scope === 'level' ? [] : { name: config.name, budget }
-      )
+      ),
+      source
     )
 
     this.estimator = new Estimator(config.estimation)

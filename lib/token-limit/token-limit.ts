@@ -126,7 +126,7 @@ export class TokenLimit implements Filter {
     const rule = levelRuleName(config.name)
     const levelMetrics = new RuleMetrics(this.engine.metrics, rule, this.source.ledger.backend)
     const budget = openBudget(rule, config, this, this.eventsOf(config, levelMetrics))
-    levelMetrics.exportGauges([{ name: config.name, budget }])
+    levelMetrics.exportGauges([{ name: config.name, budget }], this.source)
     return { config, budget, scope: 'level', enforcement: 'hard', levelMetrics }
   }
 }

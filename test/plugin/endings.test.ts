@@ -293,14 +293,13 @@ t.test('a ten-minute stream keeps its hold and is not orphaned', async (t) => {
 })
 
 t.test('a client that leaves during authentication is not forwarded', async (t) => {
-  let request
   const subject = ({ raw }) => {
     request.destroy()
     return new Promise((resolve) => raw.socket.on('close', resolve)).then(() => 'u1')
   }
   const filters = [tokenFilter({ reserved_tokens: 100 })]
   const { url, upstream, metric } = await startProxy(t, { filters, subject, onUsage: undefined })
-  request = open(url, { path: '/v1/messages', body: {} })
+  const request = open(url, { path: '/v1/messages', body: {} })
   await until(async () => (await metric('tokens_refunded_total')) === 100)
   t.equal(upstream.requests.length, 0)
 })

@@ -46,6 +46,10 @@ onEachBackend(t, (t, backend) => {
       'usage_tokens_total{rule="all",type="cache_write"}': 4,
       'usage_tokens_total{rule="all",type="output"}': 28,
       'usage_tokens_total{rule="all",type="reasoning"}': 185,
+      'usage_missing_total{rule="all",reason="not_reported"}': 0,
+      'usage_missing_total{rule="all",reason="interrupted"}': 0,
+      'usage_missing_total{rule="all",reason="no_answer"}': 0,
+      'usage_missing_total{rule="all",reason="unmetered"}': 0,
       'budget_remaining{rule="all",algorithm="sliding_window"}': 200,
       'reservations_active{rule="all"}': 1,
       'active_keys{rule="all"}': 2,
@@ -56,6 +60,26 @@ onEachBackend(t, (t, backend) => {
     upstream.requests[2].response.end()
     await open
   })
+
+  t.test(
+    "reservations_active is the rule's in memory, and the namespace's for one algorithm on Valkey",
+    async (t) => {
+      const window = { algorithm: 'sliding_window', window: '1h', capacity: 1000 }
+      const rules = [window, window, { algorithm: 'concurrency', capacity: 5 }].map((budget, index) => ({
+        name: `r${index}`,
+        match: { headers: { 'x-user': `r${index}` } },
+        ...budget
+      }))
+      const filters = [{ filter: 'token_rate_limit', rules, backend: backend() }]
+      const { post, upstream, metric } = await startProxy(t, { filters, handle() {} })
+      const calls = ['r0', 'r1', 'r1', 'r2'].map((rule) => post({}, as(rule)))
+      await until(() => upstream.requests.length === 4)
+      const open = await Promise.all(rules.map(({ name }) => metric('reservations_active', { rule: name })))
+      t.same(open, backend() ? [3, 3, 1] : [1, 2, 1])
+      for (const { response } of upstream.requests) response.end()
+      await Promise.all(calls)
+    }
+  )
 
   t.test("a rule that draws only on the filter's budgets has its settlements counted", async (t) => {
     const budgets = [{ name: 'shared', algorithm: 'sliding_window', window: '1h', capacity: 1000 }]

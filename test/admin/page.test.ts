@@ -73,6 +73,25 @@ await t.test(
   }
 )
 
+await t.test('it opens on the rule with the most denials, and the arrow keys choose another', async (t) => {
+  const rule = (name) => ({
+    name,
+    match: { attributes: { plan: name } },
+    ...HOURLY,
+    capacity: 50,
+    reserved_tokens: 50
+  })
+  const gateway = await startAdmin(t, { filter: 'token_rate_limit', rules: [rule('quiet'), rule('busy')] })
+  t.same([await gateway.status({ plan: 'busy' }), await gateway.status({ plan: 'busy' })], [200, 429])
+  await eventually(async () => (await gateway.api('activity')).json().rules[0]?.denied)
+  const { page } = await open(t, gateway)
+  await shows(t, page, '30 used, 0 held, of 50')
+  await tabTo(page, page.getByRole('radio', { name: 'busy' }))
+  await page.keyboard.press('ArrowUp')
+  await shows(t, page, /^0 used, 0 held, of 50/)
+  await shows(t, page, 'No request has reached this rule lately.')
+})
+
 await t.test('names that hold HTML stay text, on a narrow screen in the dark', async (t) => {
   const html = (name) => `<img src=x onerror="alert('${name}')">`
   const budgets = [{ name: html('budget'), ...HOURLY, capacity: 100, key: { attribute: html('part') } }]

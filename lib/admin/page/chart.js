@@ -54,8 +54,8 @@ function plotOptions({ lines, stacked }, onCursor) {
   }
 }
 
-/** A label there would be cut off. */
-const nearEdge = ({ min, max }, at) => max - at < (max - min) * 0.07
+/** A label there would be cut off, or touch the other axis. */
+const nearEdge = ({ min, max }, at) => Math.min(at - min, max - at) < (max - min) * 0.06
 
 /** Rates per second, with a legend that gives the sums, or the step under the cursor, as text. */
 export function createChart(definition) {

@@ -39,11 +39,20 @@ function choose(rule) {
   showLookUp(rule)
 }
 
-function adoptRules(rules) {
+/** Where the page opens: whoever comes here is looking for denials. */
+async function mostTroubled(rules) {
+  const { rules: counts } = await ask('activity')
+  const [worst] = counts.sort((a, b) => b.denied - a.denied || b.admitted - a.admitted)
+  return rules.find(({ rule }) => rule === worst?.rule) ?? rules[0]
+}
+
+async function readRules() {
+  const { rules } = await ask('rules')
+  const fallback = chosen ? rules[0] : await mostTroubled(rules)
   rulesReadAt = performance.now()
   if (JSON.stringify(rules) === rulesText) return
   rulesText = JSON.stringify(rules)
-  choose(rules.find((rule) => sameRule(rule, chosen)) ?? rules[0])
+  choose(rules.find((rule) => sameRule(rule, chosen)) ?? fallback)
   showRules(rules, chosen, (rule) => {
     choose(rule)
     refresh()
@@ -72,7 +81,7 @@ async function refresh() {
   const ownTurn = ++turn
   clearTimeout(timer)
   try {
-    if (performance.now() - rulesReadAt > RULES_KEPT_MS) adoptRules((await ask('rules')).rules)
+    if (performance.now() - rulesReadAt > RULES_KEPT_MS) await readRules()
     const activity = await ask(`activity?${new URLSearchParams(chosen && { rule: chosen.rule })}`)
     if (ownTurn !== turn) return
     updatedAt = Date.now()

@@ -13,7 +13,7 @@ import { microsEach, throughput } from '../support/measure.js'
 const LOOK_UPS = 3000
 const STEPS = 300
 const USED = 7
-const USAGE_PROGRAM = fileURLToPath(new URL('../../test/admin/usage-program.js', import.meta.url))
+const USAGE_PROGRAM = fileURLToPath(new URL('../../dist/lib/gateway/bin.js', import.meta.url))
 
 const count = new Intl.NumberFormat('en').format
 const range = (length) => Array.from({ length }, (_, index) => index)
@@ -129,7 +129,15 @@ function usageCase(recordCount) {
       await client.pipeline(adds).exec()
     }
     // The small heap shows that memory does not grow with the records.
-    const args = ['--max-old-space-size=64', USAGE_PROGRAM, '--url', server.url, '--namespace', 'bench']
+    const args = [
+      '--max-old-space-size=64',
+      USAGE_PROGRAM,
+      'usage',
+      '--url',
+      server.url,
+      '--namespace',
+      'bench'
+    ]
     async function report() {
       const { stdout } = await promisify(execFile)(process.execPath, [
         ...args,

@@ -1,5 +1,8 @@
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import praxisAdmin from '../../lib/admin/index.js'
 import { startProxy, tokenFilter, until, uses } from '../support/proxy.js'
@@ -67,12 +70,30 @@ export async function startAdmin(t, filters, { admin = { token: TOKEN }, ...opti
 export const each = ({ budgets }, figure) =>
   Object.fromEntries(budgets.map((budget) => [budget.name, budget[figure]]))
 
-/** Runs the usage command in a process of its own. A FILE is `FILTERS`, a JSON list of filter blocks. */
+export function scratchFile(t) {
+  const folder = mkdtempSync(join(tmpdir(), 'praxis-admin-'))
+  t.teardown(() => rmSync(folder, { recursive: true }))
+  return join(folder, 'gateway.yaml')
+}
+
+/** Writes a gateway file whose routes, /r0 and so on, each have one of these token filters. */
+export function gatewayFile(file, filters) {
+  const routes = filters.map((block, index) => ({
+    name: `r${index}`,
+    paths: [`/r${index}`],
+    plugins: [{ name: block.filter, config: { ...block, filter: undefined } }]
+  }))
+  const services = [{ name: 'models', url: 'http://127.0.0.1', routes }]
+  writeFileSync(file, JSON.stringify({ _format_version: '3.0', services }))
+  return file
+}
+
+/** Runs `praxis-gateway usage`, as built. */
 export function usageCommand(args, env = {}) {
-  const program = fileURLToPath(new URL('usage-program.js', import.meta.url))
+  const program = fileURLToPath(new URL('../../dist/lib/gateway/bin.js', import.meta.url))
   return new Promise((resolve) => {
-    const options = { env: { ...process.env, NODE_OPTIONS: '', ...env }, maxBuffer: 2 ** 28 }
-    execFile(process.execPath, [program, ...args], options, (error, stdout, stderr) =>
+    const options = { env: { ...process.env, NODE_OPTIONS: '', ...env } }
+    execFile(process.execPath, [program, 'usage', ...args], options, (error, stdout, stderr) =>
       resolve({ code: error?.code ?? 0, stdout, stderr, json: () => JSON.parse(stdout) })
     )
   })

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import t from 'tap'
 import { tokenFilter } from '../support/proxy.js'
 import { freePort, startValkey } from '../support/valkey.js'
-import { startAdmin, usageCommand, valkeyBackend } from './support.js'
+import { gatewayFile, scratchFile, startAdmin, usageCommand, valkeyBackend } from './support.js'
 
 const server = await startValkey(t)
 const client = server.connect()
@@ -37,8 +37,8 @@ t.test("it sums real calls from a file's streams, each stream once", async (t) =
     name: 'twin',
     backend: { ...backend, url: `${server.url.replace('redis', 'valkey')}/0` }
   }
-  const run = (...args) =>
-    usageCommand(['gateway.yaml', ...args], { FILTERS: JSON.stringify([filter, twin]) })
+  const file = gatewayFile(scratchFile(t), [filter, twin])
+  const run = (...args) => usageCommand([file, ...args])
   const table = await run('--by', 'model', '--from', '1h')
   t.same(table.stdout.split('\n'), [
     'model     records  input  cached_input  cache_write  output  reasoning  cost          usd  approximated  unpriced',
@@ -119,7 +119,7 @@ t.test('a mistake exits with 2 and names its cause', async (t) => {
   const mistakes = [
     [[], /one gateway file, or --url/],
     [['gateway.yaml', '--stream', 'other'], /one gateway file, or --url/],
-    [['gateway.yaml'], /No filter in gateway.yaml has usage_records/],
+
     [[...url, '--by', 'modl'], /Did you mean "model"/],
     [[...url, '--from', '2020-02-30'], /--from takes a time/],
     [[...url, '--from', '1h', '--to', '2h'], /before --to/],
@@ -129,7 +129,7 @@ t.test('a mistake exits with 2 and names its cause', async (t) => {
     [['--url', 'http://:hunter2@127.0.0.1'], /^(?!.*hunter2).*expected a URL/s]
   ]
   const refusals = mistakes.map(async ([args, stderr]) => {
-    t.match(await usageCommand(args, { FILTERS: JSON.stringify([tokenFilter()]) }), {
+    t.match(await usageCommand(args), {
       code: 2,
       stdout: /^$/,
       stderr
@@ -137,6 +137,13 @@ t.test('a mistake exits with 2 and names its cause', async (t) => {
   })
   await Promise.all(refusals)
   t.match(await usageCommand(['--help']), { code: 0, stdout: /Usage: praxis-gateway usage FILE/ })
+})
+
+t.test('a file that keeps no records exits with 1', async (t) => {
+  t.match(await usageCommand([gatewayFile(scratchFile(t), [tokenFilter()])]), {
+    code: 1,
+    stderr: /No filter in .* has usage_records/
+  })
 })
 
 t.test('a store that is down exits with 1, and shows no password', async (t) => {

@@ -2,6 +2,7 @@ import { parseArgs } from 'node:util'
 import { duration } from '../../../schemas/common.js'
 import { toMilliseconds } from '../../config/duration.js'
 import { suggestion } from '../../config/suggest.js'
+import { UsageError } from '../cli/command.js'
 
 export const HELP = `Sums the usage records that settlements wrote to Valkey.
 
@@ -27,9 +28,6 @@ Usage: praxis-gateway usage FILE [options]
 const FORMATS = ['table', 'json', 'csv'] as const
 const DIMENSIONS = ['rule', 'model', 'subject', 'filter', 'decision', 'day']
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)?)?$/
-
-/** A mistake in what was asked for. */
-export class UsageError extends Error {}
 
 export interface StoreFlags {
   readonly url: string

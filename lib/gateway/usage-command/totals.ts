@@ -1,5 +1,4 @@
 import { TOKEN_TYPES } from '../../usage/usage.js'
-import { UsageError } from './arguments.js'
 
 type StoredRecord = Readonly<Record<string, string>>
 
@@ -37,7 +36,7 @@ export class Totals {
     const group = this.groups.get(id)
     if (group) addTo(group.sums, read.sums)
     else if (this.groups.set(id, read).size > MOST_GROUPS) {
-      throw new UsageError(`There are more than ${MOST_GROUPS} groups. Shorten the range, or group by less.`)
+      throw new RangeError(`There are more than ${MOST_GROUPS} groups. Shorten the range, or group by less.`)
     }
     this.filters.add(record.filter ?? '')
     if (record.attributes === undefined) this.withoutIdentity++

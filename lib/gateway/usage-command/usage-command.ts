@@ -1,5 +1,5 @@
 import type { TokenLimitConfig } from '../../config/token-limit.js'
-import { LedgerError } from '../../ledger/ledger.js'
+import { UsageError } from '../cli/command.js'
 import { HELP, readArguments, type UsageQuery } from './arguments.js'
 import { FORMATTERS, isoTime } from './formats.js'
 import { openSource, sourceOfFlags, sourcesOfFilters, type Source } from './sources.js'
@@ -7,7 +7,7 @@ import { Totals } from './totals.js'
 
 type LoadFilters = (file: string) => Promise<TokenLimitConfig[]>
 
-/** `praxis-gateway usage`. Resolves to the exit code: 1 when the store failed, 2 for any other fault. */
+/** `praxis-gateway usage`. Resolves to the exit code: 2 when the command line is wrong, 1 for any other fault. */
 export async function runUsageCommand(args: string[], loadFilters: LoadFilters): Promise<number> {
   try {
     const query = readArguments(args, Date.now())
@@ -17,8 +17,9 @@ export async function runUsageCommand(args: string[], loadFilters: LoadFilters):
     for (const warning of warnings) console.error(`Warning: ${warning}`)
     return 0
   } catch (error) {
-    console.error((error as Error).message)
-    return error instanceof LedgerError ? 1 : 2
+    const { message, code } = error as NodeJS.ErrnoException
+    console.error(message)
+    return error instanceof UsageError || code?.startsWith('ERR_PARSE_ARGS') ? 2 : 1
   }
 }
 

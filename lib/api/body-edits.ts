@@ -1,7 +1,7 @@
 import { JsonBytes, keysNamed } from '../json/json-bytes.js'
 import { Splicer } from '../json/splicer.js'
 import { CLOSE_BRACE, isObject, type JsonObject, skipSpace } from '../json/syntax.js'
-import type { Api } from './call.js'
+import type { Api, BodyFacts } from './call.js'
 import { asCap, BEDROCK_INVOKE_CAPS, CAP_FIELDS, type FieldPath, GEMINI_CAPS } from './output-cap.js'
 
 /** Changes to a body. They are worked out once, then made to its bytes or to a parsed copy. */
@@ -62,6 +62,14 @@ function capFieldsOf(api: Api, body: JsonObject): readonly FieldPath[] {
         (path) => valueAt(body, path) !== undefined
       )
   }
+}
+
+/** The body's cap, if it is in a field that the API obeys. Lenient servers ignore the other APIs' fields. */
+export function bindingCap(api: Api, { model, outputCap, capFields }: BodyFacts): number | undefined {
+  if (api === 'other' || api === 'bedrock_invoke') return outputCap
+  return capFieldsOf(api, { model }).some((path) => capFields.includes(path.join('.')))
+    ? outputCap
+    : undefined
 }
 
 function valueAt(body: JsonObject, [name, inner]: FieldPath): unknown {

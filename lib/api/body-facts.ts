@@ -13,18 +13,25 @@ type Role =
 /** The fields that matter, as a tree of names. */
 interface Field {
   role: Role | undefined
+  /** Its names from the body down, joined by dots. */
+  readonly path: string
   readonly parent: Field | undefined
   readonly children: Map<string, Field>
 }
 
-const BODY: Field = { role: undefined, parent: undefined, children: new Map() }
+const BODY: Field = { role: undefined, path: '', parent: undefined, children: new Map() }
 const names = new Set(Object.keys(MEDIA_PLACES))
 
 function define(role: Role, paths: readonly (readonly string[])[]): void {
   for (const path of paths) {
     let field = BODY
-    for (const name of path) {
-      const child: Field = field.children.get(name) ?? { role: undefined, parent: field, children: new Map() }
+    for (const [depth, name] of path.entries()) {
+      const child: Field = field.children.get(name) ?? {
+        role: undefined,
+        path: path.slice(0, depth + 1).join('.'),
+        parent: field,
+        children: new Map()
+      }
       field.children.set(name, child)
       names.add(name)
       field = child
@@ -161,6 +168,7 @@ class Gatherer {
       model: this.#modelIsAmbiguous ? undefined : this.#model,
       modelIsAmbiguous: this.#modelIsAmbiguous,
       outputCap: this.#caps.length > 0 ? this.#largestCap : undefined,
+      capFields: this.#caps.map(({ path }) => path),
       choices: this.#choices,
       textBytes: Math.max(0, byteLength - media.bytes),
       mediaCount: media.count,

@@ -29,6 +29,8 @@ export interface BodyFacts {
   readonly modelIsAmbiguous: boolean
   /** The largest output cap in the body, for one choice. A positive safe integer. */
   readonly outputCap: number | undefined
+  /** The fields that hold a cap, such as `options.num_predict`. */
+  readonly capFields: readonly string[]
   /** How many outputs are generated: `n`, `best_of` or `candidateCount`. At least 1. */
   readonly choices: number
   /** The body's size without its inline media. */

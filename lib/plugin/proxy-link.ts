@@ -61,7 +61,7 @@ export function linkProxy(call: ProxiedCall, watch: CallWatch): void {
 function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions): FromOptions {
   const { request, body } = call
   const sendsOurBody = theirs.body === undefined
-  const addedUsage = sendsOurBody && call.addUsageRequest()
+  const addedUsage = sendsOurBody && !staysSigned(call, theirs) && call.addUsageRequest()
   const pieces = sendsOurBody ? body?.unsent : undefined
   const length = pieces && lengthOf(pieces)
 
@@ -78,6 +78,16 @@ function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions
     body!.release()
   }
   return options
+}
+
+/** A signature that the gateway replaces with its own credential protects nothing. */
+function staysSigned({ request, body }: ProxiedCall, { rewriteRequestHeaders }: FromOptions): boolean {
+  if (!body?.isSigned) return false
+  const { authorization } = request.headers
+  return (
+    !rewriteRequestHeaders ||
+    rewriteRequestHeaders(request, { ...request.headers }).authorization === authorization
+  )
 }
 
 function requestHeaderRewriter(

@@ -16,6 +16,10 @@ import { BodyBuffer, startsJsonObject, type Stop } from './body-buffer.js'
 import { codingOf, createDecoder } from './encodings.js'
 import { applyEdit, join, joinBriefly, type Pieces } from './pieces.js'
 
+const SIGNATURE = /^(?:AWS4-|Signature |[\w-]*HMAC)/i
+
+const DIGEST_HEADERS = ['content-digest', 'repr-digest', 'digest', 'content-md5']
+
 /** Stands in for a request stream that we have read. It lets go of the bytes as it gives them. */
 export class Replay extends Readable {
   constructor(private readonly takeBytes: () => Pieces | undefined) {
@@ -54,6 +58,14 @@ export class RequestBody implements Body {
     return this.request.body === this.replay ? this.wire : undefined
   }
 
+  /**
+   * An edit would break the signature. Only one that is the request's credential counts: the provider
+   * refuses a false one, where it would ignore any other mark that a client adds to avoid being counted.
+   */
+  get isSigned(): boolean {
+    return SIGNATURE.test(this.request.headers.authorization ?? '')
+  }
+
   read(): Answer<void> {
     const { body, headers } = this.request
     if (body instanceof Readable) return this.readStream(body)
@@ -70,20 +82,20 @@ export class RequestBody implements Body {
   }
 
   prepareOutputCap(cap: number): (() => void) | undefined {
-    if (!this.isEditable) return undefined
+    if (this.kind !== 'json' || this.isSigned) return undefined
     const edited = this.json
       ? applyEdit(this.json, (bytes) => withOutputCap(bytes, this.api, cap))
       : parsedWithOutputCap(this.request.body as object, this.api, cap)
     if (!edited) return undefined
     return () => {
       this.replace(edited)
-      this.facts = { ...this.facts!, outputCap: cap }
+      this.facts = Buffer.isBuffer(edited) ? readBodyFacts(edited) : parsedBodyFacts(edited, undefined)
     }
   }
 
   /** Returns whether the body was changed. */
   includeUsage(): boolean {
-    if (!this.isEditable || (this.replay && !this.unsent)) return false
+    if (this.kind !== 'json' || (this.replay && !this.unsent)) return false
     this.replace(
       this.json
         ? applyEdit(this.json, withIncludeUsage)!
@@ -97,12 +109,9 @@ export class RequestBody implements Body {
     this.buffer.release()
   }
 
-  private get isEditable(): boolean {
-    return this.kind === 'json' && !isSigned(this.request)
-  }
-
   private replace(edited: Buffer | object): void {
     const { request } = this
+    for (const name of DIGEST_HEADERS) if (name in request.raw.headers) delete request.raw.headers[name]
     if (!Buffer.isBuffer(edited)) {
       request.body = edited
       return
@@ -185,15 +194,4 @@ export class RequestBody implements Body {
       headers: isCutShort ? { connection: 'close' } : undefined
     }
   }
-}
-
-/** An edit would break a signature or a digest of the body. */
-function isSigned({ headers, url }: FastifyRequest): boolean {
-  const digest =
-    headers['content-digest'] ?? headers.digest ?? headers['content-md5'] ?? headers['x-amz-content-sha256']
-  return (
-    digest !== undefined ||
-    headers.authorization?.startsWith('AWS4-') === true ||
-    url.includes('X-Amz-Signature=')
-  )
 }

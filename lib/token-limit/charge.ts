@@ -6,7 +6,7 @@ import { observedUsage } from '../usage/observed.js'
 import type { Usage } from '../usage/usage.js'
 import type { Claim } from './claim.js'
 import { estimateCost, usageCost } from './cost.js'
-import { inputTokens, totalOutputCap } from './demand.js'
+import { inputTokens } from './demand.js'
 import { unmeteredKind } from './unmetered.js'
 
 export interface Charge {
@@ -44,7 +44,7 @@ export function chargeFor(ending: Ending, claim: Claim, elapsedMs: () => number)
 
       const usage = observedUsage(reading, {
         inputTokens: inputTokens(demand),
-        outputCap: demand.hasOutput ? totalOutputCap(demand) : 0,
+        outputCap: claim.mostOutput,
         elapsedMs: elapsedMs()
       })
       const stoppedEarly = interrupted || reading.usage !== undefined

@@ -1,9 +1,10 @@
+import { bindingCap } from '../api/body-edits.js'
 import { andThen } from '../engine/answer.js'
 import type { Call } from '../engine/call.js'
 import type { Account, Admission, Answer, Hold } from '../ledger/ledger.js'
 import { resolveAccount, type Problem } from './accounts.js'
 import { estimateCost, outputRate, type Estimate, type Tariff } from './cost.js'
-import { demandOf, inputTokens, type Demand } from './demand.js'
+import { demandOf, inputTokens, totalOutputCap, type Demand } from './demand.js'
 import type { Rule, RuleBudget } from './rule.js'
 
 /** The output assumed for a request without a cap, unless that is over a tenth of a budget. */
@@ -64,6 +65,18 @@ export class Claim {
     return this.isClampable || this.holds[holdIndex]!.amount <= capacity
   }
 
+  /** For all choices together, the output that the provider will not go above. */
+  get mostOutput(): number | undefined {
+    if (!this.demand.hasOutput) return 0
+    const isWritten = this.clamped !== undefined && this.rule.config.enforcement !== 'shadow'
+    return totalOutputCap({ ...this.demand, outputCap: isWritten ? this.clamped!.cap : this.askedBindingCap })
+  }
+
+  private get askedBindingCap(): number | undefined {
+    const { body, endpoint } = this.call
+    return body?.facts && bindingCap(endpoint.api, body.facts)
+  }
+
   private askInFull(): void {
     const { clamp } = this.rule.config
     const { asked } = this
@@ -103,7 +116,7 @@ export class Claim {
 
   /** Sets the holds to cover the whole of `cap`. False when the request cannot be given that cap. */
   private holdOutput(cap: number): boolean {
-    if (cap !== this.asked.outputCap) {
+    if (cap !== this.askedBindingCap) {
       const write = this.call.body?.prepareOutputCap(cap)
       if (!write) return false
       this.clamped = { cap, write }

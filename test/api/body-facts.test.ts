@@ -26,6 +26,7 @@ t.test('an empty body has no facts but its size', async (t) => {
     includesUsage: false,
     background: false,
     modelIsAmbiguous: false,
+    capFields: [],
     usesStoredContext: false,
     lowestCap: 1
   })

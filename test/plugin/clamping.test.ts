@@ -68,6 +68,12 @@ t.test('a cap that a lenient server would read from text cannot slip past', asyn
   t.same(new Set(Object.values(sent())), new Set([1000]))
 })
 
+t.test("a cap in another API's field, which the provider would ignore, is made to bind", async (t) => {
+  const { post, sent } = await clamping(t)
+  await post({ options: { num_predict: 5 } })
+  t.equal(sent().max_completion_tokens, 5)
+})
+
 t.test('it refuses rather than go below min, or below what the provider accepts', async (t) => {
   const withMin = await clamping(t, { clamp_max_tokens: { min: 256 } }, {}, { handle: uses({ output: 800 }) })
   await withMin.post({ max_tokens: 800 })

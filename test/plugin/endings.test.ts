@@ -281,6 +281,14 @@ t.test('silent time before Stop is charged as reasoning, within the cap', async 
   }
 })
 
+t.test("a cap in another API's field, which the provider ignored, is no discount", async (t) => {
+  const proxy = await proxyFor(t)
+  const client = CLIENTS['HTTP/1.1'].call(proxy.url, { stream: true, max_output_tokens: 1 })
+  const { response } = await streamPart(proxy, client, openaiChatStream({ texts }), 201)
+  response.destroy()
+  await proxy.expectCharge({ within: [150, 300] })
+})
+
 t.test('a ten-minute stream keeps its hold and is not orphaned', async (t) => {
   const proxy = await proxyFor(t)
   const client = CLIENTS['HTTP/1.1'].call(proxy.url)

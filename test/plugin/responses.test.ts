@@ -143,7 +143,6 @@ t.test('requests that must not be edited are not, and their answers stay whole',
     'it is not streamed': [{ stream: false }],
     'it is a Responses call': [{ stream: true }, { path: '/v1/responses' }],
     'it is signed': [{ stream: true }, { headers: { authorization: 'AWS4-HMAC-SHA256 Credential=a' } }],
-    'it has a digest': [{ stream: true }, { headers: { 'content-digest': 'sha-256=:YQ==:' } }],
     'it is for Mistral': [{ stream: true, model: 'mistral-large-latest' }],
     'the filter says no': [{ stream: true }, {}, { include_usage: false }]
   }

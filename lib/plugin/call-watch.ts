@@ -53,7 +53,7 @@ export class CallWatch implements OpenCall {
     if (this.stage === 'ended') this.end({ kind: 'reported', usage })
   }
 
-  /** Calls back when the call has settled: at once, unless the bytes are compressed. */
+  /** Calls back when the call has settled: at once, unless the bytes are many and compressed. */
   readBytes(bytes: Buffer | undefined, { status, header }: AnswerHead, done: () => void): void {
     this.startReading()
     const meter = new Meter(header)

@@ -1,12 +1,17 @@
 import type { Transform } from 'node:stream'
-import { constants, createBrotliDecompress, createUnzip } from 'node:zlib'
+import { brotliDecompressSync, constants, createBrotliDecompress, createUnzip, unzipSync } from 'node:zlib'
 
 const chunkSize = 64 * 1024
+/** Decoding this much holds up the event loop for well under a millisecond. */
+const maxOutputLength = 128 * 1024
 
 // These flush modes give what a truncated body holds, where the default gives an error.
-const unzip = (): Transform => createUnzip({ chunkSize, finishFlush: constants.Z_SYNC_FLUSH })
-const unbrotli = (): Transform =>
-  createBrotliDecompress({ chunkSize, finishFlush: constants.BROTLI_OPERATION_FLUSH })
+const unzip = { create: createUnzip, decode: unzipSync, finishFlush: constants.Z_SYNC_FLUSH }
+const unbrotli = {
+  create: createBrotliDecompress,
+  decode: brotliDecompressSync,
+  finishFlush: constants.BROTLI_OPERATION_FLUSH
+}
 
 const DECODERS = new Map([
   ['gzip', unzip],
@@ -25,7 +30,18 @@ export function codingOf(header: unknown): string | undefined {
 }
 
 export function createDecoder(coding: string): Transform | undefined {
-  return DECODERS.get(coding)?.()
+  const decoder = DECODERS.get(coding)
+  return decoder?.create({ chunkSize, finishFlush: decoder.finishFlush })
+}
+
+/** Spares a small body the trips to the thread pool. Undefined when it is not small once decoded, or is broken. */
+export function decodeAtOnce(coding: string, bytes: Buffer): Buffer | undefined {
+  const decoder = DECODERS.get(coding)
+  try {
+    return decoder?.decode(bytes, { maxOutputLength, finishFlush: decoder.finishFlush })
+  } catch {
+    return undefined
+  }
 }
 
 /** Narrows an `accept-encoding` header to the codings that we can read. */

@@ -1,7 +1,8 @@
 import type { Transform } from 'node:stream'
 import { createUsageReader } from '../usage/reader.js'
 import type { Reading, UsageReader } from '../usage/usage.js'
-import { codingOf, createDecoder } from './encodings.js'
+import { codingOf, createDecoder, decodeAtOnce } from './encodings.js'
+import { join } from './pieces.js'
 
 export type HeaderLookup = (name: string) => unknown
 
@@ -11,36 +12,49 @@ export const NO_READING: Reading = { usage: undefined, final: false, generatedTo
 const TRUSTED_DECODED_BYTES = 64 * 1024 * 1024
 const LARGEST_INFLATION = 200
 
+const SMALL_ENCODED_BYTES = 16 * 1024
+
 /** Reads the usage from a response's bytes as they are on the wire. */
 export class Meter {
   readonly reader: UsageReader
   private onDrain: (() => void) | undefined
   private decoder: Transform | undefined
-  private isEncoded = false
+  private readonly coding: string | undefined
+  /** The start of an encoded body waits here, as it may be the whole of it. */
+  private waiting: Buffer[] | undefined
   private encodedBytes = 0
   private decodedBytes = 0
   private onDecoded: (() => void) | undefined
 
   constructor(header: HeaderLookup) {
     this.reader = createUsageReader(header)
-    const coding = codingOf(header('content-encoding'))
-    if (coding === undefined) return
-    this.isEncoded = true
-    this.decoder = createDecoder(coding)
-      ?.on('data', (chunk: Buffer) => this.readDecoded(chunk))
-      .on('drain', () => this.onDrain?.())
-      .on('end', () => this.stopDecoding())
-      .on('error', () => this.stopDecoding())
+    this.coding = codingOf(header('content-encoding'))
+    if (this.coding !== undefined) this.waiting = []
   }
 
   /** Returns false when the decoder has enough to do for now. */
   write(chunk: Buffer): boolean {
-    if (this.decoder) {
-      this.encodedBytes += chunk.length
-      return this.decoder.write(chunk)
+    if (this.coding === undefined) {
+      this.reader.write(chunk)
+      return true
     }
-    if (!this.isEncoded) this.reader.write(chunk)
-    return true
+    this.encodedBytes += chunk.length
+    if (this.encodedBytes > SMALL_ENCODED_BYTES) this.keepUp()
+    this.waiting?.push(chunk)
+    return this.decoder?.write(chunk) ?? true
+  }
+
+  /** From now on `reader` is shown the bytes as they come. */
+  keepUp(): void {
+    const { waiting } = this
+    if (!waiting) return
+    this.waiting = undefined
+    this.decoder = createDecoder(this.coding!)
+      ?.on('data', (chunk: Buffer) => this.readDecoded(chunk))
+      .on('drain', () => this.onDrain?.())
+      .on('end', () => this.stopDecoding())
+      .on('error', () => this.stopDecoding())
+    for (const chunk of waiting) this.decoder?.write(chunk)
   }
 
   /** Calls back whenever `write` may go on after it has returned false. */
@@ -51,6 +65,9 @@ export class Meter {
   /** Calls back at once, unless the decoder is behind. */
   end(onReading: (reading: Reading) => void): void {
     const finish = (): void => onReading(this.isInflating ? NO_READING : this.reader.read())
+    const whole = this.waiting && decodeAtOnce(this.coding!, join(this.waiting))
+    if (whole) this.reader.write(whole)
+    else this.keepUp()
     if (!this.decoder) return finish()
     this.onDecoded = finish
     this.decoder.end()

@@ -68,6 +68,7 @@ export class ResponseTap extends Readable {
     if (this.isOver) return
     const { clock, meter } = this.options
     this.isDetached = true
+    meter.keepUp()
     this.cancelTimer = clock.after(GRACE_MS, () => {
       if (meter.reader.streamed && !meter.reader.hasFinished()) this.cancel()
       else this.cancelTimer = clock.after(READ_ON_MS, () => this.cancel())

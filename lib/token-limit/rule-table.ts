@@ -1,4 +1,4 @@
-import type { Expression } from '../config/cel.js'
+import type { Expression, ExpressionInput } from '../config/cel.js'
 import { comparablePath, type MatchConfig } from '../config/match.js'
 import type { RuleConfig } from '../config/rule.js'
 import type { CallFacts } from '../engine/call.js'
@@ -118,21 +118,34 @@ function compileConditions({
   return conditions
 }
 
+/** A class, because a getter in an object literal would keep each call alive until a full garbage collection. */
+class Variables implements ExpressionInput {
+  readonly method: string
+  readonly path: string
+  readonly model: string
+  readonly subject: string
+  readonly attributes: ExpressionInput['attributes']
+  readonly #call: CallFacts
+
+  constructor(call: CallFacts) {
+    this.#call = call
+    this.method = call.method
+    this.path = comparablePath(call.path)
+    this.model = call.model?.toLowerCase() ?? ''
+    this.subject = call.identity.subject ?? ''
+    this.attributes = call.identity.attributes
+  }
+
+  get headers(): ExpressionInput['headers'] {
+    const call = this.#call
+    return Object.fromEntries(Object.keys(call.headers).map((name) => [name, call.firstHeader(name) ?? '']))
+  }
+}
+
 function evaluateExpression(expression: Expression, call: CallFacts): boolean | Undecided {
   if (expression.readsModel && call.hidesModel) return 'model_unreadable'
   try {
-    const result = expression.evaluate({
-      method: call.method,
-      path: comparablePath(call.path),
-      model: call.model?.toLowerCase() ?? '',
-      subject: call.identity.subject ?? '',
-      get headers() {
-        return Object.fromEntries(
-          Object.keys(call.headers).map((name) => [name, call.firstHeader(name) ?? ''])
-        )
-      },
-      attributes: call.identity.attributes
-    })
+    const result = expression.evaluate(new Variables(call))
     return typeof result === 'boolean' ? result : 'expression_failed'
   } catch {
     // The error is not logged: its text may quote a header or an identity.

@@ -28,6 +28,8 @@ function loadOf(request, answer, pace) {
   }
 }
 
+const after = (lighter, load) => ({ ...load, lighter: { ...lighter, pace: { warmUp: 3000 } } })
+
 function chatRequest(messageCount, messageLength) {
   const messages = Array.from({ length: messageCount }, (_, index) => ({
     role: index % 2 ? 'assistant' : 'user',
@@ -46,18 +48,27 @@ export function stream({ events = 500, paced = true, asksForUsage = true } = {})
   const request = { ...chatRequest(1, 200), stream: true }
   if (asksForUsage) request.stream_options = { include_usage: true }
   const answer = fixtures.openaiChatStream({ texts: words(events), usage: { input: 50, output: events } })
-  const pace = paced ? { connections: 8, calls: 8, warmUp: 80 } : { connections: 8, calls: 24, warmUp: 500 }
-  return { ...loadOf(request, answer, pace), paced }
+  const pace = paced ? { connections: 8, calls: 8, warmUp: 40 } : { connections: 8, calls: 24, warmUp: 200 }
+  const load = { ...loadOf(request, answer, pace), paced }
+  return events > 1 ? after(stream({ events: 1, paced, asksForUsage }), load) : load
 }
 
 export function largePrompt() {
-  return loadOf(chatRequest(500, 2000), chatAnswer(250_000), { connections: 4, calls: 16, warmUp: 300 })
+  const pace = { connections: 4, calls: 16, warmUp: 100 }
+  return after(
+    loadOf(chatRequest(10, 2000), chatAnswer(5000)),
+    loadOf(chatRequest(500, 2000), chatAnswer(250_000), pace)
+  )
 }
 
 export function embeddings() {
   const input = words(100).map((word) => text(80) + word)
   const answer = fixtures.openaiEmbeddings({ texts: input, usage: { input: 2000 } })
-  return loadOf({ model: 'text-embedding-3-small', input }, answer, { connections: 4, calls: 8, warmUp: 100 })
+  const request = { model: 'text-embedding-3-small', input }
+  return after(
+    loadOf(request, fixtures.openaiEmbeddings({ texts: ['tide'] })),
+    loadOf(request, answer, { connections: 4, calls: 8, warmUp: 50 })
+  )
 }
 
 export const LOADS = {

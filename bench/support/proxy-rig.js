@@ -6,7 +6,7 @@
 // `upstream` URL, and resolves to { app, counted }. `counted()` gives the tokens that it has charged so far.
 // A load may instead have `countedIn(head)`, which reads that from the head of an answer.
 // Give a gateway `countsNothing: true` if it has no limiter, and `load` if it gets a load of its own.
-import { fork } from 'node:child_process'
+import { fork, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { startTraffic } from './traffic.js'
 
@@ -41,11 +41,24 @@ export const CALLS_PER_SECOND = ({ elapsedMs, calls }) => (calls * 1000) / elaps
 /** The median, in microseconds. */
 export const FIRST_BYTE = ({ firstBytes }) => firstBytes.sort((a, b) => a - b)[firstBytes.length >> 1] * 1000
 
+/**
+ * Keeps this process and its children on one core, where there is `taskset`. Across cores, the kernel's work to
+ * wake the other end is charged to the gateway, and varies with timing by more than a limiter costs.
+ */
+function shareOneCore() {
+  const cores = spawnSync('taskset', ['-cp', process.pid], { encoding: 'utf8' }).stdout
+  const core = /(\d+)\s*$/.exec(cores ?? '')?.[1]
+  if (core) spawnSync('taskset', ['-acp', core, process.pid])
+}
+
 async function startSide(spec, load) {
-  const traffic = await startTraffic(load)
+  const traffic = await startTraffic()
   const { port, ask, stop } = await startGateway(spec, traffic.upstream)
   const send = await traffic.open(port, load.pace.connections)
-  await send(load.pace.warmUp)
+  for (const step of load.lighter ? [load.lighter, load] : [load]) {
+    traffic.use(step)
+    await send(step.pace.warmUp)
+  }
 
   let probes = 0
   async function counted() {
@@ -86,9 +99,11 @@ async function runRound(sides, { calls, slices }) {
 
 /**
  * What a case's `setup` returns. `load.pace` is { connections, calls, warmUp }, with `calls` for one slice.
+ * A heavy load has a `lighter` one, whose many calls first get the code compiled as in a long-running gateway.
  * `figure` makes a side's value from its round.
  */
 export async function compare(load, gateways, figure, { slices = 16 } = {}) {
+  if (figure === CPU) shareOneCore()
   const specs = Object.entries(gateways)
   const sides = await Promise.all(specs.map(([, spec]) => startSide(spec, spec.load ?? load)))
   const { calls } = load.pace

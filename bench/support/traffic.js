@@ -8,7 +8,7 @@ import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 
 /** How many different requests a load has. `headers(n)` is asked for each. */
-export const CALLERS = 1000
+const CALLERS = 1000
 
 const HEAD_END = '\r\n\r\n'
 const LAST_CHUNK = Buffer.from('0\r\n\r\n')
@@ -42,9 +42,22 @@ function writesOf({ answer: { headers, chunks, streamed }, paced }) {
   return [Buffer.concat([head, events[0]]), ...events.slice(1, -2), last]
 }
 
-/** Starts the upstream of a load. `open(port, connections)` gives clients of a gateway in front of it. */
-export async function startTraffic(load) {
-  const writes = load.answer ? writesOf(load) : []
+function prepare(load) {
+  const { path, body, paced } = load
+  const heads = Array.from({ length: CALLERS }, (_, n) =>
+    headOf(`${body ? 'POST' : 'GET'} ${path} HTTP/1.1`, {
+      host: 'gateway.test',
+      'x-call': n,
+      ...(body && { 'content-type': 'application/json', 'content-length': body.length }),
+      ...load.headers?.(n)
+    })
+  )
+  return { heads, body, paced, writes: load.answer ? writesOf(load) : [] }
+}
+
+/** Starts an upstream. `use(load)` sets the load, and `open` gives clients of a gateway in front of it. */
+export async function startTraffic() {
+  let prepared
   /** For each call in flight, what writes its next event. */
   const nextWrite = new Array(CALLERS).fill(undefined)
   const sockets = new Set()
@@ -59,8 +72,9 @@ export async function startTraffic(load) {
       else missing -= bytes.length
       if (missing === undefined) throw new Error('The gateway sent a request without a content-length')
       if (missing > 0) return
+      const { writes, paced } = prepared
       socket.write(writes[0])
-      if (!load.paced) return
+      if (!paced) return
       let written = 1
       nextWrite[/^x-call: (\d+)/m.exec(head)[1]] = () =>
         written < writes.length && socket.write(writes[written++])
@@ -68,15 +82,6 @@ export async function startTraffic(load) {
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
 
-  const { path, body } = load
-  const heads = Array.from({ length: CALLERS }, (_, n) =>
-    headOf(`${body ? 'POST' : 'GET'} ${path} HTTP/1.1`, {
-      host: 'gateway.test',
-      'x-call': n,
-      ...(body && { 'content-type': 'application/json', 'content-length': body.length }),
-      ...load.headers?.(n)
-    })
-  )
   let sent = 0
   let lastHead
 
@@ -109,6 +114,7 @@ export async function startTraffic(load) {
     return (done) => {
       const n = sent++ % CALLERS
       call = { n, done, startedAt: performance.now(), firstByteMs: undefined, missing: undefined }
+      const { heads, body } = prepared
       socket.cork()
       socket.write(heads[n])
       if (body) socket.write(body)
@@ -118,6 +124,8 @@ export async function startTraffic(load) {
 
   return {
     upstream: `http://127.0.0.1:${server.address().port}`,
+
+    use: (load) => void (prepared = prepare(load)),
 
     /** The head of the latest answer. */
     lastHead: () => lastHead,

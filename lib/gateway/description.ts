@@ -81,6 +81,8 @@ export interface Consumer {
   /** In order of name. */
   readonly groups: readonly Group[]
   readonly identity: Identity
+  /** What tells the upstream who is calling. */
+  readonly headers: readonly (readonly [name: string, value: string])[]
 }
 
 /** One thing that is done to a request before it is forwarded. */

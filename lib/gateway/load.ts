@@ -49,6 +49,8 @@ function describe(value: unknown, place: Place, context: ReadContext): Descripti
   const fields = fieldsOf(value)
   if ('_format_version' in fields || 'services' in fields) return readKong(fields, place, context)
   if ('listeners' in fields) return readPraxis(fields, place, context)
-  place.fault('expected a Kong file, which has "_format_version", or a Praxis file, which has "listeners"')
+  const expected =
+    'expected a Kong file, which has "_format_version", or a Praxis file, which has "listeners"'
+  place.fault(value === null ? `is empty; ${expected}` : expected)
   return undefined
 }

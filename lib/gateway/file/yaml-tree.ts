@@ -1,7 +1,21 @@
-import { Composer, isAlias, isMap, isScalar, isSeq, Lexer, Parser, type CST, type ParsedNode } from 'yaml'
+import {
+  Composer,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  Parser,
+  type CST,
+  type ParsedNode,
+  type YAMLError
+} from 'yaml'
 
-export const MAX_DEPTH = 64
-export const MAX_VALUES = 2_000_000
+const MAX_DEPTH = 64
+const MAX_VALUES = 2_000_000
+
+/** The parser keeps hundreds of bytes for each, so a dense file would fill the heap within the size limit. */
+const MAX_TOKENS = 2_000_000
 
 /** A long text counts as several values, or aliases to it would be free. */
 const CHARACTERS_PER_VALUE = 32
@@ -39,8 +53,7 @@ export class YamlTree {
     // The library's own check for repeated keys compares every pair.
     const documents = [...new Composer({ uniqueKeys: false, merge: false }).compose(tokensOf(text), true)]
     const [problem] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])
-    // After a colon the library quotes the text, which may be a key.
-    if (problem) throw new TextError(problem.pos[0], `is not valid YAML: ${problem.message.split(': ')[0]}`)
+    if (problem) throw new TextError(problem.pos[0], `is not valid YAML: ${causeOf(problem, text)}`)
 
     const [first, second] = documents.filter(({ contents }) => contents && !isEmpty(contents))
     if (second) throw new TextError(second.range[0], 'a second YAML document starts here; expected one')
@@ -116,10 +129,12 @@ export class YamlTree {
   }
 }
 
-/** Stops at the first level too many, before the rest has been parsed. */
+/** Stops at the first level or token too many, before the rest has been parsed. */
 function* tokensOf(text: string): Generator<CST.Token> {
   const parser = new Parser()
+  let count = 0
   for (const lexeme of new Lexer().lex(text)) {
+    if (++count > MAX_TOKENS) throw new TextError(parser.offset, `has more than ${MAX_TOKENS} YAML tokens`)
     for (const token of parser.next(lexeme)) {
       yield token
       // Each later token would be an error too.
@@ -129,6 +144,14 @@ function* tokensOf(text: string): Generator<CST.Token> {
     if (parser.stack.length > MAX_DEPTH + 2) throw tooDeep(parser.offset - 1)
   }
   yield* parser.end()
+}
+
+/** What comes with text that was pasted from a page is hard to see in the library's words. */
+function causeOf({ pos: [start, end], message }: YAMLError, text: string): string {
+  if (text.startsWith('```', start)) return 'remove this Markdown fence'
+  if (text.slice(start, end).includes('\u00a0')) return 'it has a no-break space here; type a plain one'
+  // After a colon the library quotes the text, which may be a key.
+  return message.split(': ')[0]!
 }
 
 function tooDeep(offset: number): TextError {

@@ -7,7 +7,7 @@ import { tagValues, type Entities, type Entity } from './entities.js'
 
 export interface Credential {
   readonly consumer: Consumer
-  readonly id: string
+  readonly idHeader: string
   readonly digest: string
 }
 
@@ -53,13 +53,13 @@ export function readDirectory(entities: Entities): Directory {
       .filter((group) => group !== undefined)
       .sort((a, b) => (a.name < b.name ? -1 : 1))
     const identity = { subject, attributes: attributesOf(fields.tags, ownGroups) }
-    const consumer = {
-      id: fields.id ?? derivedId('consumer', subject),
-      username,
-      customId,
-      groups: ownGroups,
-      identity
-    }
+    const id = fields.id ?? derivedId('consumer', subject)
+    const headers = Object.entries({
+      'x-consumer-id': id,
+      'x-consumer-username': username,
+      'x-consumer-custom-id': customId
+    }).flatMap(([name, value]) => (value === undefined ? [] : [[name, headerValue(value)] as const]))
+    const consumer = { id, username, customId, groups: ownGroups, identity, headers }
     const namesake = subjects.get(subject)
     if (namesake && (namesake.username === undefined) !== (username === undefined)) {
       place.fault("would share budgets with another consumer: one's custom_id is the other's username")
@@ -104,7 +104,7 @@ function readCredentials(
     credentials.set(headerValue(fields.key), {
       consumer,
       // The upstream gets this id, so it is not made from the key.
-      id: fields.id ?? derivedId('credential', `${consumer.id} ${ordinal}`),
+      idHeader: headerValue(fields.id ?? derivedId('credential', `${consumer.id} ${ordinal}`)),
       digest: derivedId('key', fields.key)
     })
   }

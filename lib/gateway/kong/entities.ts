@@ -130,8 +130,11 @@ export class Entities {
 export function tagValues(tags: readonly string[] = []): Map<string, string[]> {
   const values = new Map<string, string[]>()
   for (const tag of tags) {
-    const [, name, value] = /^\s*([^:]*[^:\s])\s*:\s*(.*\S)\s*$/s.exec(tag) ?? []
-    if (name && value) values.set(name, [...(values.get(name) ?? []), value])
+    const colon = tag.indexOf(':')
+    const [name, value] = [tag.slice(0, Math.max(0, colon)).trim(), tag.slice(colon + 1).trim()]
+    if (!name || !value) continue
+    if (!values.has(name)) values.set(name, [])
+    values.get(name)!.push(value)
   }
   return values
 }

@@ -39,7 +39,7 @@ export function readRoutes(
     const service = parents.services && services.get(parents.services)
     if (parents.services && !service) continue
     const route: Route = {
-      name: fields.name ?? fields.id ?? JSON.stringify([service?.name, paths, methods, hosts, headers]),
+      name: fields.name ?? fields.id ?? JSON.stringify({ paths, methods, hosts, headers }),
       service,
       stripsPath: fields.strip_path,
       preservesHost: fields.preserve_host,

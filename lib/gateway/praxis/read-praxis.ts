@@ -84,10 +84,11 @@ function readListener(
   if (!fields) return undefined
   const links = fields.filter_chains.flatMap((name, index): Link[] => {
     const chainPlace = place.at('filter_chains', index)
-    if (!chains.has(name)) faultUnknownName(chainPlace, name, 'filter chain', chains)
-    else if (fields.filter_chains.indexOf(name) < index)
-      chainPlace.fault('is listed twice, so its limits would count twice')
-    return chains.get(name) ?? [{ kind: 'broken' }]
+    const chain = chains.get(name)
+    if (!chain) faultUnknownName(chainPlace, name, 'filter chain', chains)
+    else if (fields.filter_chains.indexOf(name) === index) return chain
+    else chainPlace.fault('is listed twice, so its limits would count twice')
+    return [{ kind: 'broken' }]
   })
   const address = readAddress(fields.address, place.at('address'))
   if (links.some(({ kind }) => kind === 'broken')) return undefined

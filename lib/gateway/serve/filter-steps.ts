@@ -79,7 +79,7 @@ function describeAlgorithm(algorithm: Algorithm): string {
     case 'sliding_window':
       return `in any ${algorithm.windowMs / 1000} s`
     case 'calendar':
-      return `a ${algorithm.period} (${algorithm.timeZone})`.replace('a hour', 'an hour')
+      return `per ${algorithm.period} (${algorithm.timeZone})`
     case 'token_bucket':
       return 'in a bucket'
     case 'concurrency':

@@ -9,6 +9,7 @@ export const NO_ROUTE = 'no Route matched with those values'
 export const NO_SERVICE = 'no Service found with those values'
 
 type ReplyOptions = NonNullable<FastifyHttpProxyOptions['replyOptions']>
+type ProxyReply = FastifyReply & { fromParameters(url: string): { options: ReplyOptions } }
 
 export function sendError(reply: FastifyReply, status: number, message: string): void {
   reply.code(status).type('application/json; charset=utf-8').send(errorBody(reply.request, message))
@@ -49,6 +50,23 @@ export function registerProxy(
     },
     onError: (reply, { error }) => sendUpstreamFailure(reply as FastifyReply, error)
   }
+  /** Ours, with the proxy's own care for invalid response headers. */
+  let proxyOptions: ReplyOptions | undefined
+
+  function forward(request: FastifyRequest, reply: FastifyReply, fail: (error: Error) => void): void {
+    admit(request, reply, (error) => {
+      if (error) return fail(error)
+      try {
+        reply.from(
+          exchangeOf(request).upstreamPath,
+          (proxyOptions ??= (reply as ProxyReply).fromParameters('/').options)
+        )
+      } catch (invalidPath) {
+        fail(invalidPath as Error)
+      }
+    })
+  }
+
   app.register(httpProxy, {
     upstream: '',
     undici: clients as unknown as FastifyHttpProxyOptions['undici'],
@@ -58,10 +76,8 @@ export function registerProxy(
     disableRequestLogging: true,
     internalRewriteLocationHeader: false,
     replyOptions,
-    preHandler: admit as unknown as FastifyHttpProxyOptions['preHandler'],
-    // The exchange has worked out the path, so the proxy need not.
-    preRewrite: () => '/',
-    handler: (request, reply, _path, options) => reply.from(exchangeOf(request).upstreamPath, options)
+    // The proxy's own handler would parse the URL three times more, to work out a path that we already have.
+    preHandler: forward as unknown as FastifyHttpProxyOptions['preHandler']
   })
 }
 

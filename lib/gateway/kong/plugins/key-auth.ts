@@ -52,6 +52,7 @@ export const readKeyAuth = plugin(keyAuth, (config, { file, place }) => {
     // One of these may be the client's own key for the provider, so each is tried.
     let failure: string = NO_KEY
     for (const header of sdkHeaders) {
+      if (request.headers[header] === undefined) continue
       const lines = headerLines(request, header)
       const finding = lookUp(header === 'authorization' ? lines.map(withoutBearer) : lines)
       if (typeof finding !== 'string') return finding
@@ -68,7 +69,7 @@ export const readKeyAuth = plugin(keyAuth, (config, { file, place }) => {
       if (typeof finding !== 'string') {
         announce(exchange, finding.consumer)
         exchange.credentialDigest = finding.digest
-        exchange.setUpstreamHeader('x-credential-identifier', finding.id)
+        exchange.setUpstreamHeader('x-credential-identifier', finding.idHeader)
       } else if (anonymous) {
         announce(exchange, anonymous)
         exchange.setUpstreamHeader('x-anonymous-consumer', 'true')
@@ -83,11 +84,8 @@ function withoutBearer(value: string): string {
 }
 
 function announce(exchange: Exchange, consumer: Consumer): void {
-  const { id, username, customId } = consumer
   exchange.consumer = consumer
-  exchange.setUpstreamHeader('x-consumer-id', headerValue(id))
-  if (username !== undefined) exchange.setUpstreamHeader('x-consumer-username', headerValue(username))
-  if (customId !== undefined) exchange.setUpstreamHeader('x-consumer-custom-id', headerValue(customId))
+  for (const [name, value] of consumer.headers) exchange.setUpstreamHeader(name, value)
 }
 
 /**
@@ -95,7 +93,7 @@ function announce(exchange: Exchange, consumer: Consumer): void {
  * because an SDK sends its key with every call.
  */
 export function hideKeys({ directory: { credentials }, keyHeaders, keyParameters }: KongFile): Step {
-  const isKey = (value: string): boolean => credentials.has(value) || credentials.has(withoutBearer(value))
+  const isKey = (value: string): boolean => credentials.has(withoutBearer(value)) || credentials.has(value)
 
   function isKeyParameter(pair: string): boolean {
     const [name = '', ...value] = pair.split('=').map((part) => unescape(part.replaceAll('+', ' ')))
@@ -108,7 +106,8 @@ export function hideKeys({ directory: { credentials }, keyHeaders, keyParameters
       const { raw } = request
       for (const name of keyHeaders) {
         if (raw.headers[name] === undefined || !headerLines(request, name).some(isKey)) continue
-        delete raw.headers[name]
+        // Not `delete`, which would slow every later copy of the headers.
+        raw.headers[name] = undefined
         hiddenHeaders.push(name)
       }
       const queryStart = raw.url!.indexOf('?')

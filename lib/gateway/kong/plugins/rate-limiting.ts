@@ -36,22 +36,25 @@ export const readRateLimiting = plugin(rateLimiting, (config, site) => {
     async build({ filters, engine, shared }) {
       // As in Kong, a consumer's or group's instance counts where the others on its route and service do.
       const source = await filters.budgets.source(`rate-limiting@${targetScope}`, backend, place)
-      const store = JSON.stringify(backend.store) ?? ''
-      const limits = periods.map((period) => {
-        const open = (): ReturnType<typeof source.open> =>
-          source.ledger.open({
-            id: JSON.stringify([source.filterId, config.limit_by, period]),
+      const counters = `${source.filterId} ${config.limit_by} ${config.policy}`
+      const store = JSON.stringify(backend.store)
+      if (shared(counters, () => store) !== store) {
+        place.fault(
+          'counts where another rate-limiting on its route and service does, so it needs the same Redis settings'
+        )
+      }
+      const limits = periods.map((period) => ({
+        capacity: config[period]!,
+        budget: shared(`${counters} ${period}`, () =>
+          source.open(config.limit_by, period, {
             unit: 'requests',
             algorithm: { kind: 'calendar', period, timeZone: 'UTC' },
             maxKeys: MAX_KEYS,
             maxReservations: Number.MAX_SAFE_INTEGER,
             leaseMs: 1000
           })
-        return {
-          budget: shared(`${source.filterId} ${config.limit_by} ${period} ${store}`, open),
-          capacity: config[period]!
-        }
-      })
+        )
+      }))
       const filter = new RequestLimit({
         source,
         metrics: engine.metrics,

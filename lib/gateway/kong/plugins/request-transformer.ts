@@ -14,7 +14,7 @@ export const readRequestTransformer = plugin(requestTransformer, (config, { plac
   return ready({
     admit(exchange) {
       const { headers } = exchange.request.raw
-      for (const name of removed) if (name !== 'host') delete headers[name]
+      for (const name of removed) if (name !== 'host' && name in headers) headers[name] = undefined
       for (const [name, value] of replaced) {
         // A header that held the consumer's key has gone already, but the client did send it.
         const wasHidden = exchange.hiddenHeaders.includes(name) && !removed.includes(name)

@@ -104,8 +104,31 @@ t.test('an operation that breaks the script fails alone', async (t) => {
   const { ledger } = openValkeyLedger(t, server)
   const account = hourly(ledger)
   ledger.settle(await ledger.reserve([hold(account, 10)]), [4])
-  const [broken, sound] = [ledger.reserve([hold(account, NaN)]), ledger.reserve([hold(account, 20)])]
-  await t.rejects(broken, { fault: 'invalid_response' })
+  const beyondLuasStack = Array.from({ length: 3000 }, () => hold(account, 1))
+  const [sound, broken] = [ledger.reserve([hold(account, 20)]), ledger.reserve(beyondLuasStack)]
+  await t.rejects(broken, { fault: 'invalid_response', message: /could not run/ })
   t.equal((await sound).admitted, true)
   t.same(await usedAndHeld(ledger, account), [4, 20])
 })
+
+for (const amount of [NaN, Infinity]) {
+  t.test(`an amount of ${amount} is never stored, and fails only its own operation`, async (t) => {
+    const { ledger, options } = openValkeyLedger(t, server)
+    const events = countedEvents()
+    const account = hourly(ledger, { events })
+    const [first, second] = await Promise.all(
+      [10, 10].map((amount) => ledger.reserve([hold(account, amount)]))
+    )
+    ledger.settle(first, [amount], { ...entry(1), stream: 'other' })
+    ledger.settle(second, [4], entry(2))
+    await Promise.all([
+      t.rejects(ledger.reserve([hold(account, amount)]), {
+        message: `The ledger cannot count with ${amount}`
+      }),
+      t.resolveMatch(ledger.reserve([hold(account, 20)]), { admitted: true })
+    ])
+    t.same(await usedAndHeld(ledger, account), [4, 30])
+    t.same(events.counts.lost, ['reconciliation invalid_response'])
+    t.same(await readRecords(options, 'usage'), [{ number: '2' }])
+  })
+}

@@ -46,6 +46,23 @@ t.test('a call that lasts for many leases keeps its holds', async (t) => {
   t.has(theirs.budget, { activeKeys: 250, openReservations: 250 })
 })
 
+t.test('settling calls in any order leaves the leases of the others renewed', async (t) => {
+  const { clock, alive, cutOff, ours, theirs } = replicas(t, concurrency(), { capacity: 1 })
+  const holdsOn = (account) => [...'abcdef'].map((key) => [hold({ ...account, key }, 1)])
+  const open = await Promise.all(holdsOn(ours).map((holds) => alive.reserve(holds)))
+  for (const index of [1, 5, 0, 1]) alive.settle(open[index], [1])
+  alive.settle(alive.unheld(holdsOn(ours)[2]), [1])
+  for (let elapsed = 0; elapsed < 2 * LEASE_MS; elapsed += LEASE_MS / 3) {
+    clock.advance(LEASE_MS / 3)
+    for (let trip = 0; trip < 2; trip++) await alive.read(ours)
+  }
+  const answers = await Promise.all(holdsOn(theirs).map((holds) => cutOff.reserve(holds)))
+  t.same(
+    answers.map(({ admitted }) => admitted),
+    [true, true, false, false, false, true]
+  )
+})
+
 t.test("a dead replica's slot frees when its own lease ends, though another has traffic", async (t) => {
   const { clock, alive, cutOff, events, ours, theirs } = replicas(t, concurrency(), { capacity: 1 })
   await cutOff.reserve([hold(theirs, 1)])

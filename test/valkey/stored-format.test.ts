@@ -167,6 +167,21 @@ for (const [short, long] of LENGTHENINGS) {
   )
 }
 
+t.test('a replica that cannot lengthen the TTLs says so, and leaves the work to the next', async (t) => {
+  const { ledger, namespace } = openValkeyLedger(t, server)
+  await ledger.charge([hold(accountOf(ledger, slidingWindow(10 * MINUTE)), 90)])
+  await admin.acl('SETUSER', 'blind', 'on', '>secret', '~*', '+@all', '-zscan')
+  const blind = openValkeyLedger(t, { url: server.url.replace('//', '//blind:secret@') }, { namespace })
+  accountOf(blind.ledger, slidingWindow(30 * DAY))
+  await eventually(() => blind.errors.length > 0)
+  t.match(blind.errors, [{ message: /NOPERM.*zscan/ }])
+  await blind.ledger.close(0)
+
+  accountOf(openValkeyLedger(t, server, { namespace }).ledger, slidingWindow(30 * DAY))
+  const [key] = await keysOf(namespace, 'a')
+  await eventually(async () => (await admin.pttl(key)) > 29 * DAY)
+})
+
 const FOREIGN = {
   'a later version': (key, value) => admin.set(key, Buffer.concat([Buffer.of(2), value.subarray(1)])),
   'a cut value': (key, value) => admin.set(key, value.subarray(0, -1)),

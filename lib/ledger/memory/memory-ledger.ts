@@ -14,6 +14,7 @@ import type {
   Reservation,
   Standing
 } from '../ledger.js'
+import { decidingRefusal, denies } from '../refusals.js'
 import { CalendarPeriod } from './calendar-period.js'
 import { Concurrency } from './concurrency.js'
 import type { Counter } from './counter.js'
@@ -117,9 +118,8 @@ export class MemoryLedger implements Ledger {
       isRefused ||= claim.refused !== undefined
     }
 
-    const refusal = isRefused ? longestRefusal(claims, now, holds, denies) : undefined
-    if (refusal) return denial(claims, refusal, now)
-    const waiver = isRefused ? longestRefusal(claims, now, holds, () => true) : undefined
+    const refusal = isRefused ? decidingRefusal(holds, refusalsOf(claims, now)) : undefined
+    if (refusal && denies(holds, refusal)) return denial(claims, refusal, now)
 
     const standings = new Array<Standing>(claims.length)
     for (let i = 0; i < claims.length; i++) {
@@ -130,7 +130,7 @@ export class MemoryLedger implements Ledger {
       }
       standings[i] = claim.budget.standing(claim, now)
     }
-    return { admitted: true, standings, refusal: waiver, holds, claims }
+    return { admitted: true, standings, refusal, holds, claims }
   }
 
   private counterFor({ kind }: Algorithm): Counter {
@@ -151,26 +151,12 @@ function budgetOf(account: Account): MemoryBudget {
   return account.budget as MemoryBudget
 }
 
-function denies({ enforcement }: Hold, reason: Refusal['reason']): boolean {
-  return enforcement === 'hard' || (enforcement === 'soft' && reason !== 'budget_exhausted')
-}
-
-function longestRefusal(
-  claims: readonly Claim[],
-  now: number,
-  holds: readonly Hold[],
-  matters: (hold: Hold, reason: Refusal['reason']) => boolean
-): Refusal | undefined {
-  let longest: Refusal | undefined
-  let onlyHolds = true
-  for (let i = 0; i < claims.length; i++) {
-    const claim = claims[i]!
-    if (claim.refused === undefined || !matters(holds[i]!, claim.refused)) continue
-    const refusal = claim.budget.refusal(claim, claim.refused, i, now)
-    onlyHolds &&= refusal.onlyHolds
-    if (longest === undefined || refusal.waitMs > longest.waitMs) longest = refusal
-  }
-  return longest && { ...longest, onlyHolds }
+function refusalsOf(claims: readonly Claim[], now: number): Refusal[] {
+  const refusals: Refusal[] = []
+  claims.forEach(
+    (claim, i) => claim.refused && refusals.push(claim.budget.refusal(claim, claim.refused, i, now))
+  )
+  return refusals
 }
 
 function denial(claims: readonly Claim[], refusal: Refusal, now: number): Denial {

@@ -1,4 +1,5 @@
 import type { Hold, LedgerError, Refusal, RefusalReason, Standing } from '../ledger.js'
+import { decidingRefusal, denies } from '../refusals.js'
 import { Code, type Batch, type Operation } from './batch.js'
 import type { Address } from './budget.js'
 import type { Reply } from './script.js'
@@ -17,8 +18,8 @@ const allows = (scope: Scope, { enforcement }: Hold): boolean =>
 
 /** One request's holds on their way through the store. The arrays have an entry for each hold. */
 export class Decision {
-  readonly standings: Standing[] = []
-  readonly taken: (TakenHold | undefined)[] = []
+  readonly standings: Standing[]
+  readonly taken: (TakenHold | undefined)[]
   scope: Scope = Scope.all
   private refusals: Refusal[] | undefined
 
@@ -26,31 +27,23 @@ export class Decision {
     readonly holds: readonly Hold[],
     readonly addresses: readonly Address[],
     readonly staysOpen: boolean
-  ) {}
+  ) {
+    this.standings = new Array<Standing>(holds.length)
+    this.taken = new Array<TakenHold | undefined>(holds.length)
+  }
 
   get isAdmitted(): boolean {
     return this.scope !== Scope.none
   }
 
-  /** The longest of the refusals that deny the request or, if none does, of those that waive holds. */
   get refusal(): Refusal | undefined {
-    if (!this.refusals) return undefined
-    const relevant = this.refusals
-      .filter((refusal) => this.isAdmitted || this.denies(refusal))
-      .sort((a, b) => a.holdIndex - b.holdIndex)
-    const longest = relevant.reduce((longest, next) => (next.waitMs > longest.waitMs ? next : longest))
-    return { ...longest, onlyHolds: relevant.every(({ onlyHolds }) => onlyHolds) }
+    return this.refusals && decidingRefusal(this.holds, this.refusals)
   }
 
   refuse(refusal: Refusal): void {
     ;(this.refusals ??= []).push(refusal)
-    if (this.denies(refusal)) this.scope = Scope.none
+    if (denies(this.holds, refusal)) this.scope = Scope.none
     else if (this.isAdmitted) this.scope = Scope.hard
-  }
-
-  private denies({ holdIndex, reason }: Refusal): boolean {
-    const { enforcement } = this.holds[holdIndex]!
-    return enforcement === 'hard' || (enforcement === 'soft' && reason !== 'budget_exhausted')
   }
 }
 
@@ -79,7 +72,8 @@ class Admit implements Operation {
 
   complete(reply: Reply, batch: Batch): void {
     const { decision, indexes } = this
-    if (!reply.nextFlag()) return this.fail(unknownFormat())
+    for (const index of indexes)
+      if (batch.isForeign(decision.addresses[index]!)) return this.fail(unknownFormat())
     for (const holdIndex of indexes) {
       const code = reply.next()
       if (code === 0) continue
@@ -95,7 +89,7 @@ class Admit implements Operation {
       const address = decision.addresses[index]!
       decision.standings[index] = { capacity: reply.next(), remaining: reply.next(), resetMs: reply.next() }
       decision.taken[index] = allows(decision.scope, hold)
-        ? { address, amount: hold.amount, ticket: batch.ticketFor(address.budget) }
+        ? { address, amount: hold.amount, ticket: batch.ticketFor(address.budget), place: -1 }
         : undefined
     }
     if (this.isAbandoned) undo(this.session, decision, indexes)

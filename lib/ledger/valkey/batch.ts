@@ -1,9 +1,9 @@
 import { LedgerError, type StreamEntry } from '../ledger.js'
 import type { Address, ServerClock, StoredBudget } from './budget.js'
 import type { Keyspace } from './keyspace.js'
-import type { Reply } from './script.js'
+import { packWords, SCRIPT_SHA, type Reply } from './script.js'
 
-/** The indexes of `OPERATIONS` in operations.lua. */
+/** The indexes of what `other_operations` returns in other-operations.lua. */
 export const Code = {
   admit: 1,
   settle: 2,
@@ -58,8 +58,8 @@ export class Batch {
   private readonly budgets: StoredBudget[] = []
   private readonly accounts = new Map<string, number>()
   private readonly accountBudgets: number[] = []
-  private readonly tickets: Ticket[] = []
   private issued: Ticket[] = []
+  private foreignAccounts: Set<number> | undefined
   private readonly streams: string[] = []
   private readonly fields: string[] = []
 
@@ -77,8 +77,18 @@ export class Batch {
     if (first && (this.steps >= MOST_STEPS || first.isSuspect || operation.isSuspect)) return false
     if ((operation.time ?? time) !== time) return false
     this.time = time
-    this.operations.push(operation)
+    const { words } = this
+    const start = words.length
     operation.encode(this)
+    for (let i = start; i < words.length; i++) {
+      if (Number.isFinite(words[i])) continue
+      // It would be stored, and its account would never count again.
+      const error = new LedgerError('invalid_response', `The ledger cannot count with ${words[i]}`)
+      words.length = start
+      failAll([operation], error)
+      return true
+    }
+    this.operations.push(operation)
     return true
   }
 
@@ -108,10 +118,6 @@ export class Batch {
     return indexIn(this.budgets, budget)
   }
 
-  ticket(ticket: Ticket): number {
-    return indexIn(this.tickets, ticket)
-  }
-
   record({ stream, maxLength, fields }: StreamEntry): void {
     this.steps++
     const first = this.fields.length + 1
@@ -120,21 +126,23 @@ export class Batch {
     this.words.push(Code.record, index, maxLength, first, this.fields.length)
   }
 
-  /** The arguments of EVALSHA after the script's name, in the order that batch.lua reads them. */
-  toArguments(sessionName: string, header: (string | number)[], serverClock: ServerClock): string[] {
-    const keys = [sessionName]
-    for (const budget of this.budgets) keys.push(budget.recordNames[this.partition]!)
-    for (const name of this.accounts.keys()) keys.push(name)
-    for (const budget of this.budgets) keys.push(budget.indexNames[this.partition]!)
-    keys.push(...this.streams)
-    const request = JSON.stringify([
-      ...header,
-      this.budgets.map((budget) => budget.settings(serverClock)),
-      this.accountBudgets,
-      this.tickets.map((ticket) => [ticket.holder, ticket.sequence, ticket.mark]),
-      this.words
-    ])
-    return [String(keys.length), ...keys, request, this.keyspace.channel, ...this.fields]
+  /** The arguments of EVALSHA, in the order that batch.lua reads them. */
+  toArguments(sessionName: string, header: number[], serverClock: ServerClock): (string | Buffer)[] {
+    const { budgets, partition, accountBudgets, streams } = this
+    const args: (string | Buffer)[] = [
+      SCRIPT_SHA,
+      String(1 + 2 * budgets.length + accountBudgets.length + streams.length),
+      sessionName
+    ]
+    for (const budget of budgets) args.push(budget.recordNames[partition]!)
+    for (const name of this.accounts.keys()) args.push(name)
+    for (const budget of budgets) args.push(budget.indexNames[partition]!)
+    const preamble = [...header, budgets.length, accountBudgets.length, ...accountBudgets]
+    for (const budget of budgets) budget.addSettings(preamble, serverClock)
+    args.push(...streams, packWords(preamble, this.words), this.keyspace.channel)
+    for (const budget of budgets) args.push(budget.setting)
+    args.push(...this.fields)
+    return args
   }
 
   complete(reply: Reply): void {
@@ -144,7 +152,13 @@ export class Batch {
       budget.observe(this.partition, reply)
       return ticket
     })
+    for (let index; (index = reply.next()) > 0;) (this.foreignAccounts ??= new Set()).add(index)
     for (const operation of this.operations) operation.complete(reply, this)
+  }
+
+  /** The account is stored in a format that we do not know, so the script replied nothing to its steps. */
+  isForeign({ name }: Address): boolean {
+    return this.foreignAccounts?.has(this.accounts.get(name)!) ?? false
   }
 
   /** The ticket of the holds that this batch took from a budget. */

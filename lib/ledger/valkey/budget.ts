@@ -5,6 +5,8 @@ import type { Reply } from './script.js'
 
 const MOST_CACHED_ADDRESSES = 20_000
 const MOST_REMEMBERED_RATES = 8
+/** As in algorithms.lua. */
+const ALGORITHM_CODES = { sliding_window: 1, token_bucket: 2, calendar: 3, concurrency: 4 }
 
 /** Our estimate of the server's time, and what turns a time of ours into one of the server's. */
 export interface ServerClock {
@@ -21,9 +23,24 @@ export interface Address {
 
 const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0)
 
+function settingOf(algorithm: Algorithm): string {
+  switch (algorithm.kind) {
+    case 'sliding_window':
+      return String(algorithm.windowMs)
+    case 'token_bucket':
+      return String(algorithm.refillPerSecond)
+    case 'calendar':
+      return `${algorithm.period} ${algorithm.timeZone}`
+    case 'concurrency':
+      return ''
+  }
+}
+
 /** A budget's names in the store, its settings as the script takes them, and the counts last seen. */
 export class StoredBudget implements Budget {
   spec!: BudgetSpec
+  /** The window, rate or period, as the budget's record keeps it. */
+  setting!: string
   events: BudgetEvents | undefined
   readonly recordNames: string[]
   readonly indexNames: string[]
@@ -53,6 +70,7 @@ export class StoredBudget implements Budget {
 
   configure(spec: BudgetSpec, events: BudgetEvents | undefined, now: number): void {
     const { algorithm } = (this.spec = spec)
+    this.setting = settingOf(algorithm)
     this.events = events
     // At once, so that no request waits for the time zone library to load.
     if (algorithm.kind === 'calendar') this.boundaries(algorithm, Date.now())
@@ -73,28 +91,35 @@ export class StoredBudget implements Budget {
     return address
   }
 
-  /** What `load_budget` in budget.lua reads. */
-  settings(serverClock: ServerClock): unknown[] {
+  /** Adds what `load_budget` in budget.lua reads. */
+  addSettings(words: number[], serverClock: ServerClock): void {
     const { algorithm, maxKeys, maxReservations, leaseMs } = this.spec
-    const limits = [maxKeys, maxReservations, leaseMs].map((limit) =>
-      Math.min(limit, Number.MAX_SAFE_INTEGER)
+    const parameters = this.parameters(algorithm, serverClock)
+    const finiteLeaseMs = Math.min(leaseMs, Number.MAX_SAFE_INTEGER)
+    words.push(
+      ALGORITHM_CODES[algorithm.kind],
+      maxKeys,
+      maxReservations,
+      finiteLeaseMs,
+      parameters.length,
+      ...parameters
     )
-    return [algorithm.kind, ...limits, ...this.parameters(algorithm, serverClock)]
   }
 
-  /** The algorithm's setting as the budget's record keeps it, then the arguments of its `configure`. */
-  private parameters(algorithm: Algorithm, { now, offset }: ServerClock): unknown[] {
+  /** What the algorithm's `configure` reads. */
+  private parameters(algorithm: Algorithm, { now, offset }: ServerClock): number[] {
     switch (algorithm.kind) {
       case 'sliding_window':
-        return [String(algorithm.windowMs), algorithm.windowMs]
+        return [algorithm.windowMs]
       case 'token_bucket': {
-        const changes = this.rates.map(({ from, perSecond }) => [Math.floor(from + offset), perSecond])
-        return [String(algorithm.refillPerSecond), algorithm.refillPerSecond, changes]
+        const changes = []
+        for (const { from, perSecond } of this.rates) changes.push(Math.floor(from + offset), perSecond)
+        return changes
       }
       case 'calendar':
-        return [`${algorithm.period} ${algorithm.timeZone}`, this.boundaries(algorithm, now)]
+        return this.boundaries(algorithm, now)
       case 'concurrency':
-        return ['']
+        return []
     }
   }
 
@@ -117,7 +142,7 @@ export class StoredBudget implements Budget {
     return this.periods.boundaries
   }
 
-  /** Takes in what `save_budget` in budget.lua reported. */
+  /** Takes in what batch.lua reported. */
   observe(partition: number, reply: Reply): void {
     this.keyCounts[partition] = reply.next()
     this.reservationCounts[partition] = reply.next()

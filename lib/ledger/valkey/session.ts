@@ -1,18 +1,17 @@
 import { randomInt, randomUUID } from 'node:crypto'
+import { performance } from 'node:perf_hooks'
 import type { Clock } from '../../clock.js'
 import { LedgerError } from '../ledger.js'
 import { Batch, failAll, type Operation } from './batch.js'
 import { retryDelayMs, type Link } from './connection.js'
 import type { Keyspace } from './keyspace.js'
-import { Reply, SCRIPT, SCRIPT_SHA } from './script.js'
+import { packWords, Reply, SCRIPT } from './script.js'
 
 const MOST_BATCHES_IN_FLIGHT = 32
 const MOST_QUEUED_OPERATIONS = 100_000
 const SHORTEST_CHECK_INTERVAL_MS = 5
 /** A flushed script cache or a dropped connection costs one try, and is not worth a log line. */
 const QUIET_FAILURES = 2
-/** How long the store remembers what ran. */
-const SESSION_TTL_MS = 7 * 86_400_000
 /** How long a key outlives its content. An injected clock stands still while real time expires keys. */
 const TTL_MARGIN_MS = { serverClock: 1000, injectedClock: 3_600_000 }
 
@@ -140,31 +139,20 @@ export class Session {
     const { epoch } = this
     const previous = this.inFlight.at(-1)?.sequence ?? this.lastConfirmed
     const margin = time === undefined ? TTL_MARGIN_MS.serverClock : TTL_MARGIN_MS.injectedClock
-    const header = [
-      epoch,
-      SESSION_TTL_MS,
-      batch.sequence,
-      previous,
-      this.lastConfirmed,
-      batch.holder,
-      time ?? -1,
-      margin
-    ]
+    const header = [epoch, time ?? -1, batch.sequence, previous, this.lastConfirmed, batch.holder, margin]
     const offset = time === undefined ? this.serverClockOffset : 0
     const serverClock = { now: time ?? performance.now() + offset, offset }
     this.inFlight.push(batch)
-    this.context.link.client
-      .callBuffer('evalsha', [SCRIPT_SHA, ...batch.toArguments(this.name, header, serverClock)])
-      .then(
-        (bytes) => {
-          if (epoch === this.epoch) this.receive(batch, new Reply(bytes as Buffer))
-        },
-        (error: Error) => {
-          if (epoch !== this.epoch) return
-          batch.isPoisoned = error.message.startsWith('ERR user_script')
-          this.recover(this.context.link.explain(error))
-        }
-      )
+    this.context.link.client.callBuffer('evalsha', batch.toArguments(this.name, header, serverClock)).then(
+      (bytes) => {
+        if (epoch === this.epoch) this.receive(batch, new Reply(bytes as Buffer))
+      },
+      (error: Error) => {
+        if (epoch !== this.epoch) return
+        batch.isPoisoned = error.message.startsWith('ERR user_script')
+        this.recover(this.context.link.explain(error))
+      }
+    )
   }
 
   private receive(batch: Batch, reply: Reply): void {
@@ -201,7 +189,7 @@ export class Session {
     const { link } = this.context
     let answer: Buffer[] | LedgerError
     try {
-      const request = JSON.stringify([epoch, SESSION_TTL_MS])
+      const request = packWords([epoch, -1])
       answer = (await link.client.callBuffer('eval', [SCRIPT, 1, this.name, request])) as Buffer[]
     } catch (error) {
       answer = link.explain(error)

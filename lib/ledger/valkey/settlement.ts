@@ -8,6 +8,8 @@ export interface TakenHold {
   readonly address: Address
   readonly amount: number
   readonly ticket: Ticket
+  /** Its index among the holds whose leases are being renewed, or -1. */
+  place: number
 }
 
 /** Matches no lease, so the store charges the whole amount. */
@@ -18,6 +20,18 @@ export const unknownFormat = (): LedgerError =>
     'configuration_mismatch',
     'The store holds this budget in a format that this version does not know'
   )
+
+function encodeSettling(batch: Batch, { address, amount, ticket }: TakenHold, actual: number): void {
+  batch.words.push(
+    Code.settle,
+    batch.account(address),
+    ticket.holder,
+    ticket.sequence,
+    ticket.mark,
+    amount,
+    actual
+  )
+}
 
 /** Settles the holds of a reservation that are in one partition, and appends its record in the same step. */
 export class Settlement implements Operation {
@@ -38,21 +52,14 @@ export class Settlement implements Operation {
   }
 
   encode(batch: Batch): void {
-    this.holds.forEach(({ address, amount, ticket }, index) => {
-      batch.words.push(
-        Code.settle,
-        batch.account(address),
-        batch.ticket(ticket),
-        amount,
-        this.amounts[index]!
-      )
-    })
+    const { holds, amounts } = this
+    for (let i = 0; i < holds.length; i++) encodeSettling(batch, holds[i]!, amounts[i]!)
     if (this.entry) batch.record(this.entry)
   }
 
-  complete(reply: Reply): void {
+  complete(reply: Reply, batch: Batch): void {
     for (const { address } of this.holds) {
-      if (reply.nextFlag()) address.budget.events?.settled()
+      if (!batch.isForeign(address)) address.budget.events?.settled()
       else address.budget.events?.settlementLost('reconciliation', 'configuration_mismatch')
     }
     if (this.entry && !reply.nextFlag()) this.session.reportUnwritable(this.entry.stream)
@@ -72,17 +79,12 @@ export class Settlement implements Operation {
 export function giveBack(session: Session, holds: readonly TakenHold[], areOpen: boolean): void {
   const operation: Operation = {
     encode(batch) {
-      for (const { address, amount, ticket } of holds) {
-        batch.words.push(
-          areOpen ? Code.settle : Code.refund,
-          batch.account(address),
-          batch.ticket(ticket),
-          amount
-        )
-        if (areOpen) batch.words.push(0)
+      for (const hold of holds) {
+        if (areOpen) encodeSettling(batch, hold, 0)
+        else batch.words.push(Code.refund, batch.account(hold.address), hold.ticket.mark, hold.amount)
       }
     },
-    complete: (reply) => holds.forEach(() => reply.next()),
+    complete() {},
     fail: () => session.changeHolder()
   }
   if (!session.post(operation)) session.changeHolder()

@@ -17,11 +17,11 @@ const RETRY_DELAY_MS = 1000
 function runUpkeep<Result>(
   session: Session,
   encode: (batch: Batch) => void,
-  read: (reply: Reply) => Result
+  read?: (reply: Reply) => Result
 ): Promise<Result | undefined> {
   return new Promise((resolve) => {
     const fail = (): void => resolve(undefined)
-    if (!session.post({ isUpkeep: true, encode, complete: (reply) => resolve(read(reply)), fail })) fail()
+    if (!session.post({ isUpkeep: true, encode, complete: (reply) => resolve(read?.(reply)), fail })) fail()
   })
 }
 
@@ -29,17 +29,16 @@ function runUpkeep<Result>(
 async function renew(session: Session, holder: number, addresses: readonly Address[]): Promise<void> {
   for (let start = 0; start < addresses.length; start += SLICE_LENGTH) {
     const slice = addresses.slice(start, start + SLICE_LENGTH)
-    await runUpkeep(
-      session,
-      (batch) => slice.forEach((address) => batch.words.push(Code.renew, batch.account(address), holder)),
-      (reply) => slice.forEach(() => reply.next())
+    await runUpkeep(session, (batch) =>
+      slice.forEach((address) => batch.words.push(Code.renew, batch.account(address), holder))
     )
   }
 }
 
 /** Keeps the leases on a budget's open holds in one partition from running out. */
 export class Leases {
-  private readonly holds = new Set<TakenHold>()
+  /** Not a Set, whose discarded tables would keep settled holds alive through several garbage collections. */
+  private readonly holds: TakenHold[] = []
   private cancelTimer: (() => void) | undefined
 
   constructor(
@@ -49,23 +48,27 @@ export class Leases {
   ) {}
 
   add(hold: TakenHold): void {
-    this.holds.add(hold)
+    hold.place = this.holds.push(hold) - 1
     if (!this.cancelTimer) this.schedule()
   }
 
   delete(hold: TakenHold): void {
-    this.holds.delete(hold)
+    const { holds } = this
+    if (hold.place < 0 || holds[hold.place] !== hold) return
+    const last = holds.pop()!
+    if (last !== hold) holds[(last.place = hold.place)] = last
   }
 
   /** Starts the wait for the next renewal again, by the budget's present lease. */
   schedule(): void {
     this.cancelTimer?.()
     const delayMs = this.budget.spec.leaseMs / RENEWALS_PER_LEASE
-    this.cancelTimer = this.holds.size > 0 ? this.clock.after(delayMs, () => void this.renewAll()) : undefined
+    this.cancelTimer =
+      this.holds.length > 0 ? this.clock.after(delayMs, () => void this.renewAll()) : undefined
   }
 
   close(): void {
-    this.holds.clear()
+    this.holds.length = 0
     this.schedule()
   }
 
@@ -87,18 +90,28 @@ export async function adoptSettings(
   budget: StoredBudget,
   session: Session,
   client: Client,
-  keyspace: Keyspace
+  keyspace: Keyspace,
+  onRefusal: (error: Error) => void
 ): Promise<void> {
-  const hasChanged = await runUpkeep(
-    session,
-    (batch) => batch.words.push(Code.configure, batch.budget(budget)),
-    (reply) => reply.nextFlag()
-  )
+  const differs = (isAdopted: boolean): Promise<boolean | undefined> =>
+    runUpkeep(
+      session,
+      (batch) => batch.words.push(Code.configure, batch.budget(budget), isAdopted ? 1 : 0),
+      (reply) => reply.nextFlag()
+    )
+  if (!(await differs(false))) return
   const { partition } = session
-  for (let cursor = hasChanged ? '0' : undefined; cursor !== undefined && !session.isClosed;) {
-    const page = await client
+  let isReported = false
+  const noteFailure = (error: Error): void => {
+    // The session reports outages.
+    if (isReported || !error.message.startsWith('NOPERM')) return
+    isReported = true
+    onRefusal(error)
+  }
+  for (let cursor: string | undefined = '0'; cursor !== undefined && !session.isClosed;) {
+    const page: [string, string[]] | void = await client
       .zscan(budget.indexNames[partition]!, cursor, 'COUNT', SLICE_LENGTH)
-      .catch(() => {})
+      .catch(noteFailure)
     if (!page) {
       await sleep(RETRY_DELAY_MS, undefined, { ref: false })
       continue
@@ -112,12 +125,10 @@ export async function adoptSettings(
     )
     cursor = page[0] === '0' ? undefined : page[0]
   }
+  // Only now, so that if this process stops half way, the next one starts over.
+  await differs(true)
 }
 
 export function markWatched(session: Session, address: Address, durationMs: number): Promise<unknown> {
-  return runUpkeep(
-    session,
-    (batch) => batch.words.push(Code.watch, batch.account(address), durationMs),
-    (reply) => reply.next()
-  )
+  return runUpkeep(session, (batch) => batch.words.push(Code.watch, batch.account(address), durationMs))
 }

@@ -73,7 +73,7 @@ class ValkeyLedger implements Ledger {
       channel: keyspace.channel,
       clock: options.clock ?? systemClock,
       sessions: this.sessions,
-      onFailure: (error) => options.onConnectionError(link.explain(error))
+      onFailure: this.reportRefusal
     })
   }
 
@@ -99,7 +99,7 @@ class ValkeyLedger implements Ledger {
     }
     if (!isDeepStrictEqual(before?.algorithm, spec.algorithm)) {
       for (const session of this.sessions)
-        void adoptSettings(budget, session, this.link.client, this.keyspace)
+        void adoptSettings(budget, session, this.link.client, this.keyspace, this.reportRefusal)
     }
     return budget
   }
@@ -113,7 +113,7 @@ class ValkeyLedger implements Ledger {
   }
 
   unheld(holds: readonly Hold[]): Reservation {
-    const taken = holds.map((hold) => ({ address: addressOf(hold), amount: 0, ticket: NO_TICKET }))
+    const taken = holds.map((hold) => ({ address: addressOf(hold), amount: 0, ticket: NO_TICKET, place: -1 }))
     const reservation: StoredReservation = { holds, taken }
     return reservation
   }
@@ -238,10 +238,15 @@ class ValkeyLedger implements Ledger {
     return new Promise((resolve, reject) => {
       this.sessions[address.partition]!.call({
         encode: (batch) => batch.words.push(code, batch.account(address), ...words),
-        complete: (reply) => (reply.nextFlag() ? resolve(read(reply)) : reject(unknownFormat())),
+        complete: (reply, batch) =>
+          batch.isForeign(address) ? reject(unknownFormat()) : resolve(read(reply)),
         fail: reject
       })
     })
+  }
+
+  private readonly reportRefusal = (error: unknown): void => {
+    this.options.onConnectionError(this.link.explain(error))
   }
 
   private reportOutage(error: LedgerError): void {

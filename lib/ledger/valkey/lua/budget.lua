@@ -4,56 +4,54 @@
 local RECORD_SLACK = 3600000
 local MOST_TRIMMED_KEYS = 256
 
-local BUDGET, BUDGET_LENGTH = '<BdI4I4', 17
+local RECORD, RECORD_LENGTH = '<BdI4I4', 17
 
-local built = {}
-
-local function load_budget(settings, stored, record_key, index_key)
-  local kind, max_keys, max_reservations, lease_ms, setting = unpack(settings)
-  built[kind] = built[kind] or ALGORITHMS[kind]()
+-- Reads the budget's settings at a place in `words`: its algorithm, its three limits, and how many more follow.
+local function load_budget(at, algorithm, setting, stored, index_key)
   local budget = {
-    algorithm = built[kind], setting = setting, max_keys = max_keys, max_reservations = max_reservations,
-    lease_ms = lease_ms, record_key = record_key, index_key = index_key, is_foreign = false,
-    stored_setting = setting, kept_until = 0, needed_until = 0, leases = {}, index_changes = {},
-    keys = 0, reservations = 0, orphaned = 0
+    sequence, 0, 0, false,
+    algorithm = algorithm, max_keys = words[at + 1], max_reservations = words[at + 2], lease_ms = words[at + 3],
+    stored_setting = setting, kept_until = 0, keys = 0, reservations = 0, orphaned = 0
   }
-  budget.algorithm.configure(budget, settings[6], settings[7])
+  algorithm.configure(budget, at + 5, at + 4 + words[at + 4])
 
-  local keys = redis.pcall('ZCOUNT', index_key, now + 0.5, '+inf')
+  local keys = redis.pcall('ZCOUNT', index_key, now + 1, '+inf')
   if type(keys) == 'table' and not keys.err:find('WRONGTYPE') then error(keys) end
-  budget.is_foreign = type(keys) == 'table' or (stored and not is_ours(stored, BUDGET_LENGTH))
+  budget.is_foreign = type(keys) == 'table' or (stored and #stored < RECORD_LENGTH)
   if budget.is_foreign then return budget end
   budget.keys = keys
   if not stored then return budget end
 
-  local _, kept_until, lease_count, setting_length, at = decode(BUDGET, stored)
-  budget.is_foreign = #stored ~= BUDGET_LENGTH + lease_count * LEASE_LENGTH + setting_length
+  local format, kept_until, lease_count, setting_length, leases_at = decode(RECORD, stored)
+  budget.is_foreign = format ~= FORMAT or #stored ~= RECORD_LENGTH + lease_count * LEASE_LENGTH + setting_length
   if budget.is_foreign then return budget end
-  budget.kept_until, budget.stored_setting = kept_until, stored:sub(at + lease_count * LEASE_LENGTH)
+  budget.kept_until, budget.stored_setting = kept_until, stored:sub(leases_at + lease_count * LEASE_LENGTH)
 
-  local leases = decode_leases(stored, at, lease_count)
-  renew(leases, holder, lease_ms)
-  for i = 1, #leases do
-    local lease = leases[i]
-    if lease[EXPIRES] > now then
-      budget.leases[#budget.leases + 1] = lease
-      budget.reservations = budget.reservations + lease[COUNT]
+  load_leases(budget, stored, leases_at, lease_count)
+  local reservations, others = budget[OWN_COUNT], budget[OTHER_LEASES]
+  for i = others and #others or 0, 1, -1 do
+    if others[i][EXPIRES] > now then
+      reservations = reservations + others[i][COUNT]
     else
-      budget.orphaned = budget.orphaned + lease[COUNT]
+      budget.orphaned = budget.orphaned + table.remove(others, i)[COUNT]
     end
   end
+  budget.reservations = reservations
   return budget
 end
 
-local function save_budget(budget)
-  local kept_until, changes, index_key = budget.kept_until, budget.index_changes, budget.index_key
-  if budget.is_foreign or max(kept_until, budget.needed_until) == 0 then return end
-  local keep_until = budget.needed_until > kept_until and budget.needed_until + RECORD_SLACK or kept_until
-  local leases, setting = budget.leases, budget.stored_setting
-  local value = encode(BUDGET, FORMAT, keep_until, #leases, #setting) .. encode_leases(leases) .. setting
-  store(budget.record_key, value, keep_until, kept_until)
+local function save_budget(budget, record_key, index_key)
+  local kept_until, changes, needed_until = budget.kept_until, budget.index_changes, 0
+  if budget.is_foreign or (kept_until == 0 and not changes) then return end
+  for i = 1, changes and #changes or 0, 2 do
+    if changes[i] > needed_until then needed_until = changes[i] end
+  end
+  local keep_until = needed_until > kept_until and needed_until + RECORD_SLACK or kept_until
+  local leases, setting = encode_leases(budget, budget.lease_ms), budget.stored_setting
+  local value = encode(RECORD, FORMAT, keep_until, #leases / LEASE_LENGTH, #setting) .. leases .. setting
+  store(record_key, value, keep_until, kept_until)
 
-  if #changes == 0 then return end
+  if not changes then return end
   local added = call('ZADD', index_key, unpack(changes))
   if added > 0 or keep_until > kept_until then call('PEXPIRE', index_key, ttl_until(max(now, keep_until))) end
   -- The index grows only here, so trimming here bounds it.

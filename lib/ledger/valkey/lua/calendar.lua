@@ -1,61 +1,57 @@
 -- A hold belongs to the period that took it. A later period sees only its overage.
-function ALGORITHMS.calendar()
-  local calendar = {}
-  local USED, COUNTED_AT, SINCE = 1, 2, 3
+algorithms[CALENDAR] = function()
+  local COUNTED_AT, SINCE = USAGE_2, USAGE_3
 
-  function calendar.mark_at(_, time)
+  local function mark_at(_, time)
     return time
   end
 
   -- Without a mark the batch is turned down, and comes again with periods around the time in that reply.
-  function calendar.configure(budget, boundaries)
-    for i = 1, #boundaries - 1 do
-      if boundaries[i] <= now and now < boundaries[i + 1] then
-        budget.mark, budget.starts, budget.ends = now, boundaries[i], boundaries[i + 1]
+  local function configure(budget, first, last)
+    for i = first, last - 1 do
+      if words[i] <= now and now < words[i + 1] then
+        budget.mark, budget.starts, budget.ends = now, words[i], words[i + 1]
       end
     end
   end
 
-  function calendar.load(account, budget)
-    local usage = account.usage
-    if usage[COUNTED_AT] < budget.starts then
-      usage[USED], usage[COUNTED_AT], usage[SINCE] = 0, now, budget.starts
-      for _, lease in ipairs(account.leases) do lease[AMOUNT] = 0 end
+  local function load(account, budget)
+    if account[COUNTED_AT] < budget.starts then
+      account[USED], account[COUNTED_AT], account[SINCE] = 0, now, budget.starts
+      account[OWN_AMOUNT] = 0
+      for _, lease in ipairs(account[OTHER_LEASES] or {}) do lease[AMOUNT] = 0 end
     else
       -- A new primary's clock may be behind the old one's, which must not start a period twice.
-      usage[COUNTED_AT], usage[SINCE] = max(usage[COUNTED_AT], now), min(usage[SINCE], now)
+      account[COUNTED_AT], account[SINCE] = max(account[COUNTED_AT], now), min(account[SINCE], now)
     end
   end
 
-  function calendar.count(account)
-    return account.usage[USED] + account.held
+  local function is_held(account, mark)
+    return mark >= account[SINCE]
   end
 
-  function calendar.is_held(account, mark)
-    return mark >= account.usage[SINCE]
+  local function settle(account, _, mark, estimate, actual)
+    account[USED] = account[USED] + (mark >= account[SINCE] and actual or max(0, actual - estimate))
   end
 
-  function calendar.settle(account, _, mark, estimate, actual)
-    local usage = account.usage
-    usage[USED] = usage[USED] + (mark >= usage[SINCE] and actual or max(0, actual - estimate))
+  local function lapse(account, _, _, amount)
+    account[USED] = account[USED] + amount
   end
 
-  function calendar.lapse(account, _, _, amount)
-    account.usage[USED] = account.usage[USED] + amount
+  local function refund(account, _, mark, amount)
+    if mark >= account[SINCE] then account[USED] = max(0, account[USED] - amount) end
   end
 
-  function calendar.refund(account, _, mark, amount)
-    local usage = account.usage
-    if mark >= usage[SINCE] then usage[USED] = max(0, usage[USED] - amount) end
+  local function set_used(account, _, used)
+    account[USED] = used
   end
 
-  function calendar.set_used(account, _, used)
-    account.usage[USED] = used
+  local function ms_until(account, budget, level)
+    return account[USED] + account[HELD] <= level and 0 or budget.ends - now
   end
 
-  function calendar.ms_until(account, budget, level)
-    return account.usage[USED] + account.held <= level and 0 or budget.ends - now
-  end
-
-  return calendar
+  return {
+    mark_at = mark_at, configure = configure, load = load, is_held = is_held, settle = settle,
+    lapse = lapse, refund = refund, set_used = set_used, ms_until = ms_until
+  }
 end

@@ -1,5 +1,5 @@
 -- Only open holds count: there is no usage, and time changes nothing.
-function ALGORITHMS.concurrency()
+algorithms[CONCURRENCY] = function()
   local function nothing()
     return 0
   end
@@ -7,9 +7,6 @@ function ALGORITHMS.concurrency()
   return {
     configure = function(budget)
       budget.mark, budget.is_timeless = 0, true
-    end,
-    count = function(account)
-      return account.held
     end,
     load = nothing,
     settle = nothing,

@@ -1,75 +1,72 @@
 -- The bucket is owed TAKEN, less the refill from SINCE on. The two start afresh only when it is full, so amounts
 -- add as integers and rounding errors do not build up. No capacity is stored: it is free to change.
-function ALGORITHMS.token_bucket()
-  local bucket = {}
-  local TAKEN, SINCE, RATE, SEEN = 1, 2, 3, 4
+algorithms[TOKEN_BUCKET] = function()
+  local TAKEN, SINCE, RATE, SEEN = USED, USAGE_2, USAGE_3, USAGE_4
 
-  local function owed(usage, time)
-    return usage[TAKEN] - ((time - usage[SINCE]) * usage[RATE]) / 1000
+  local function owed(account, time)
+    return account[TAKEN] - ((time - account[SINCE]) * account[RATE]) / 1000
   end
 
-  local function change_rate(usage, rate, time)
-    if rate ~= usage[RATE] then usage[TAKEN], usage[SINCE], usage[RATE] = max(0, owed(usage, time)), time, rate end
+  local function change_rate(account, rate, time)
+    account[TAKEN], account[SINCE], account[RATE] = max(0, owed(account, time)), time, rate
   end
 
-  function bucket.mark_at()
+  local function zero()
     return 0
   end
 
-  -- `changes` holds the time and the rate of each of this replica's recent configurations.
-  function bucket.configure(budget, rate, changes)
-    budget.mark, budget.rate, budget.changes = 0, rate, changes
+  -- The settings are the time and the rate of each of this replica's recent configurations, the present one last.
+  local function configure(budget, first, last)
+    budget.mark, budget.rate, budget.first_change, budget.last_change = 0, words[last], first, last - 1
   end
 
-  function bucket.load(account, budget)
-    local usage, changes = account.usage, budget.changes
-    if usage[SEEN] == 0 then
-      usage[SINCE], usage[RATE], usage[SEEN] = now, budget.rate, now
+  local function load(account, budget)
+    local seen, rate = account[SEEN], budget.rate
+    account[SEEN] = now
+    if seen == 0 then
+      account[SINCE], account[RATE] = now, rate
       return
     end
     -- A new primary's clock may be behind the old one's.
-    if usage[SEEN] > now then usage[SINCE] = usage[SINCE] - (usage[SEEN] - now) end
+    if seen > now then account[SINCE] = account[SINCE] - (seen - now) end
     -- Time already past keeps the rate that it had.
-    for i = 1, #changes do
-      local time = changes[i][1]
-      if usage[SEEN] <= time and time <= now then change_rate(usage, changes[i][2], time) end
+    for i = budget.first_change, budget.last_change, 2 do
+      local time = words[i]
+      if seen <= time and time <= now and words[i + 1] ~= account[RATE] then change_rate(account, words[i + 1], time) end
     end
-    change_rate(usage, budget.rate, now)
-    usage[SEEN] = now
+    if rate ~= account[RATE] then change_rate(account, rate, now) end
   end
 
-  function bucket.count(account)
-    local usage = account.usage
-    local amount = owed(usage, now)
+  local function count(account, taken)
+    if taken then account[TAKEN] = account[TAKEN] + taken end
+    local amount = owed(account, now)
     if amount > 0 then return amount end
-    usage[TAKEN], usage[SINCE] = 0, now
+    account[TAKEN], account[SINCE] = 0, now
     return 0
   end
 
-  function bucket.hold(account, amount)
-    account.usage[TAKEN] = account.usage[TAKEN] + amount
-  end
-
   -- A refund past full is cut off by the next `count`.
-  function bucket.settle(account, _, _, estimate, actual)
-    account.usage[TAKEN] = account.usage[TAKEN] + (actual - estimate)
+  local function settle(account, _, _, estimate, actual)
+    account[TAKEN] = account[TAKEN] + (actual - estimate)
   end
 
-  function bucket.lapse() end
-
-  function bucket.refund(account, _, _, amount)
-    bucket.hold(account, -amount)
+  local function refund(account, _, _, amount)
+    account[TAKEN] = account[TAKEN] - amount
   end
 
-  function bucket.set_used(account, _, used)
-    account.usage[TAKEN], account.usage[SINCE] = used + account.held, now
+  local function set_used(account, _, used)
+    account[TAKEN], account[SINCE] = used + account[HELD], now
   end
 
-  function bucket.ms_until(account, _, level)
-    local usage = account.usage
-    if usage[TAKEN] <= level then return 0 end
-    return max(0, ceil(((usage[TAKEN] - level) * 1000) / usage[RATE] - (now - usage[SINCE])))
+  local function ms_until(account, _, level)
+    local excess = account[TAKEN] - level
+    if excess <= 0 then return 0 end
+    local ms = (excess * 1000) / account[RATE] - (now - account[SINCE])
+    return ms > 0 and math.ceil(ms) or 0
   end
 
-  return bucket
+  return {
+    mark_at = zero, configure = configure, load = load, count = count, settle = settle,
+    lapse = zero, refund = refund, set_used = set_used, ms_until = ms_until
+  }
 end

@@ -38,6 +38,8 @@ export class Meter {
       this.reader.write(chunk)
       return true
     }
+    // Bytes that come after decoding has stopped must not bring the ratio back within its limit.
+    if (!this.waiting && !this.decoder) return true
     this.encodedBytes += chunk.length
     if (this.encodedBytes > SMALL_ENCODED_BYTES) this.keepUp()
     this.waiting?.push(chunk)

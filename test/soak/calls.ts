@@ -26,7 +26,7 @@ export function planCall(seed, number, gateways, fixedScene) {
     gateway: pick(gateways),
     tenant: pick(TENANTS),
     api: pick(scene.apis),
-    promptBytes: below(40) === 0 ? 20_000 + below(40_000) : below(1000),
+    promptBytes: below(40) === 0 ? 20_000 + 2 * below(50_000) : below(1000),
     cap: words + 20 + below(500),
     asksForUsage: below(2) === 0,
     requestCoding: below(8) === 0 ? pick(CODINGS) : 'identity',

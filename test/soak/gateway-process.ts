@@ -63,7 +63,7 @@ export async function startGatewayProcess(t, contents, { embedded = false, heapM
     /** What it has logged as an error, or written to stderr. */
     errors,
     kill,
-    /** `{ liveBytes, peakBytes, peerPorts }` */
+    /** `{ heapBytes, bufferBytes, peakBytes, peerPorts }` */
     probe() {
       let answer
       child.once('message', (message) => (answer = message)).send('probe', () => {})

@@ -1,5 +1,6 @@
 // Loaded into a gateway process before its own code. It answers any message with what the process holds.
 import { subscribe } from 'node:diagnostics_channel'
+import { peakBytes } from './peak-memory.js'
 
 const sockets = new Set()
 for (const channel of ['net.client.socket', 'net.server.socket']) {
@@ -12,8 +13,9 @@ process.on('message', () => {
   globalThis.gc()
   const { heapUsed, arrayBuffers } = process.memoryUsage()
   process.send({
-    liveBytes: heapUsed + arrayBuffers,
-    peakBytes: process.resourceUsage().maxRSS * 1024,
+    heapBytes: heapUsed,
+    bufferBytes: arrayBuffers,
+    peakBytes: peakBytes(),
     peerPorts: Array.from(sockets, (socket) => socket.remotePort)
   })
 })

@@ -17,7 +17,7 @@ for (const [name, value] of Object.entries(options)) {
 }
 
 const seconds = () => `${Math.round(performance.now() / 1000)} s`
-const megabytes = (bytes) => (bytes / 1e6).toFixed(1)
+const megabytes = ({ heapBytes }) => (heapBytes / 1e6).toFixed(1)
 
 function printRound({ round, calls, heaps }) {
   const sizes = Object.values(heaps).map((sizes) => megabytes(sizes.at(-1)))
@@ -50,7 +50,7 @@ function printFigures({ calls, requests, forwarded, records, faults, heaps, toke
     name,
     `${megabytes(sizes[0])} to ${megabytes(sizes.at(-1))}`
   ])
-  printTable('Live MB, after the first round and the last', Object.fromEntries(growth))
+  printTable('Live heap in MB, after the first round and the last', Object.fromEntries(growth))
   console.log(['', ...problems.slice(0, MOST_PROBLEMS_SHOWN)].join('\n'))
   console.log(
     `Seed ${options.seed}, ${seconds()}: ${problems.length === 0 ? 'passed' : `FAILED, ${problems.length} problems`}`

@@ -11,13 +11,13 @@ import { SCENES } from './scenes.js'
 const CALLS_AT_ONCE = 96
 const ORPHANS = 20
 const SETTLING_MS = 30_000
-/** Compiled code and bounded caches still grow a little once the first round has warmed them. */
-const MOST_GROWTH_BYTES = 4e6
+/** Compiled code still grows after the first round, and one shared buffer of 4 MiB is made at its first use. */
+const MOST_GROWTH = { heapBytes: 3e6, bufferBytes: 5e6 }
 
 class Soak {
   faults = {}
   problems = []
-  /** For each gateway, its live bytes after each round. */
+  /** For each gateway, what it held after each round. */
   heaps = {}
   agent = new http.Agent({ keepAlive: true, timeout: 30_000 })
 
@@ -65,7 +65,7 @@ class Soak {
     await until(() => this.rig.upstream.openCalls() === 0, SETTLING_MS).catch(() =>
       this.problems.push(`${this.rig.upstream.openCalls()} upstream calls were never cancelled`)
     )
-    for (const { name, probe } of gateways) (this.heaps[name] ??= []).push((await probe()).liveBytes)
+    for (const { name, probe } of gateways) (this.heaps[name] ??= []).push(await probe())
   }
 
   /** Settlements may still be on their way, so only a difference that stays is a fault. */
@@ -79,8 +79,10 @@ class Soak {
 
   checkHeaps() {
     for (const [name, sizes] of Object.entries(this.heaps)) {
-      const growth = sizes.at(-1) - sizes[0]
-      if (growth > MOST_GROWTH_BYTES) this.problems.push(`${name}: the heap grew by ${growth} bytes`)
+      for (const [kind, most] of Object.entries(MOST_GROWTH)) {
+        const growth = sizes.at(-1)[kind] - sizes[0][kind]
+        if (growth > most) this.problems.push(`${name}: ${kind} grew by ${growth}`)
+      }
     }
   }
 

@@ -29,6 +29,11 @@ const MISTRAL_MODEL =
 /** Names in the style of a weights repository or of an Ollama tag are served by other software. */
 const SELF_HOSTED = /-instruct|\.gguf$|^(?!ft:).*:/i
 
+/** Whether this API's streams report usage only with `stream_options.include_usage`. */
+export function reportsUsageOnRequest(api: Api): boolean {
+  return api === 'openai_chat' || api === 'openai_completions'
+}
+
 /** Mistral's hosted API rejects `stream_options`, and reports usage unasked. */
 export function refusesIncludeUsage(model: string | undefined): boolean {
   return model !== undefined && MISTRAL_MODEL.test(model) && !SELF_HOSTED.test(model)

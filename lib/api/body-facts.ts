@@ -1,5 +1,5 @@
 import { JsonBytes, keysNamed } from '../json/json-bytes.js'
-import { isObject, type JsonObject } from '../json/syntax.js'
+import { isObject, type JsonObject, QUOTE } from '../json/syntax.js'
 import type { BodyFacts } from './call.js'
 import { measureMedia, MEDIA_PLACES, mediaOutline, opensLikeMedia } from './inline-media.js'
 import { asCap, CAP_FIELDS, GEMINI_CONFIGS } from './output-cap.js'
@@ -7,8 +7,21 @@ import { asCap, CAP_FIELDS, GEMINI_CONFIGS } from './output-cap.js'
 /** The Responses API refuses a lower cap. */
 const LOWEST_RESPONSES_CAP = 16
 
+const MOST_TOOL_MODELS = 16
+
 type Role =
-  'cap' | 'choices' | 'model' | 'twin' | 'stream' | 'usage' | 'background' | 'stored' | 'thinking' | 'input'
+  | 'cap'
+  | 'choices'
+  | 'model'
+  | 'twin'
+  | 'stream'
+  | 'usage'
+  | 'background'
+  | 'stored'
+  | 'prompts'
+  | 'tools'
+  | 'thinking'
+  | 'input'
 
 /** The fields that matter, as a tree of names. */
 interface Field {
@@ -85,6 +98,8 @@ define('thinking', [
   ['reasoning', 'max_tokens']
 ])
 define('input', [['input']])
+define('prompts', [['prompt']])
+define('tools', [['tools']])
 
 const KEYS = keysNamed(names)
 
@@ -110,7 +125,11 @@ class Gatherer {
   #largestCap = 0
   /** The cap fields whose last value is valid. With none, a provider may see no cap at all. */
   #caps: Field[] = []
+  /** A lenient server may read a cap from text, or take -1 for no limit. */
+  #hasOddCap = false
   #choices = 1
+  #prompts = 1
+  readonly #toolModels = new Set<string>()
   #stream = false
   #includesUsage = false
   #refusesUsage = false
@@ -124,6 +143,7 @@ class Gatherer {
     switch (field.role) {
       case 'cap': {
         const cap = asCap(value)
+        this.#hasOddCap ||= cap === undefined && value !== null && value !== undefined
         if (cap === undefined) return
         this.#caps.push(field)
         this.#largestCap = Math.max(this.#largestCap, cap)
@@ -157,9 +177,23 @@ class Gatherer {
       case 'input':
         this.#lowestCap = Math.max(this.#lowestCap, LOWEST_RESPONSES_CAP)
         return
+      case 'prompts':
+      case 'tools':
+        return
       case undefined:
         if (field === STREAM_OPTIONS) this.#includesUsage = false
     }
+  }
+
+  /** Each text or list of tokens in a list of prompts gets its own output. */
+  takePrompts(count: number): void {
+    this.#prompts = Math.max(this.#prompts, count)
+  }
+
+  takeToolModel(model: unknown): void {
+    if (typeof model !== 'string') return
+    if (this.#toolModels.size < MOST_TOOL_MODELS) this.#toolModels.add(model)
+    else this.#modelIsAmbiguous = true
   }
 
   facts(byteLength: number, media: { count: number; bytes: number }): BodyFacts {
@@ -168,8 +202,9 @@ class Gatherer {
       model: this.#modelIsAmbiguous ? undefined : this.#model,
       modelIsAmbiguous: this.#modelIsAmbiguous,
       outputCap: this.#caps.length > 0 ? this.#largestCap : undefined,
-      capFields: this.#caps.map(({ path }) => path),
-      choices: this.#choices,
+      capFields: this.#hasOddCap ? [] : this.#caps.map(({ path }) => path),
+      toolModels: [...this.#toolModels],
+      choices: Math.min(this.#choices * this.#prompts, Number.MAX_SAFE_INTEGER),
       textBytes: Math.max(0, byteLength - media.bytes),
       mediaCount: media.count,
       stream: this.#stream,
@@ -185,6 +220,24 @@ const STREAM_OPTIONS = BODY.children.get('stream_options')!
 const RESPONSES_CAP = BODY.children.get('max_output_tokens')!
 const NO_MEDIA = { count: 0, bytes: 0 }
 
+function visitList(json: JsonBytes, { role }: Field, start: number, end: number, gatherer: Gatherer): void {
+  const { bytes } = json
+  if (role === 'prompts') {
+    let count = 0
+    json.elements(start, (from) => (count += Number(bytes[from] === QUOTE || json.isArray(from))))
+    gatherer.takePrompts(count)
+  }
+  if (role !== 'tools') return
+  // Agents send long lists of tools, and few have the key in any spelling.
+  const tools = bytes.subarray(start, end)
+  if (!tools.includes('"model"') && !tools.includes('\\u006')) return
+  json.elements(start, (tool) =>
+    json.members(tool, KEYS, (name, from, to) => {
+      if (name === 'model') gatherer.takeToolModel(json.shallowValue(from, to))
+    })
+  )
+}
+
 /** The facts of a request body, without building its tree. Undefined if it is not a JSON object. */
 export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   const gatherer = new Gatherer()
@@ -197,8 +250,9 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
 
   const visit = (field: Field | undefined, start: number, end: number): void => {
     if (!field) return
-    const needsValue = field.role !== undefined && field.role !== 'input'
+    const needsValue = field.role !== undefined && field.role !== 'input' && field.role !== 'prompts'
     gatherer.take(field, needsValue ? json.shallowValue(start, end) : undefined)
+    if (json.isArray(start)) visitList(json, field, start, end, gatherer)
     if (field.children.size === 0 || !json.isObject(start)) return
     if (json.members(start, KEYS, (name, from, to) => visit(field.children.get(name), from, to)) < 0) {
       isWellFormed = false
@@ -240,6 +294,14 @@ export function parsedBodyFacts(body: object, byteLength: number | undefined): B
       const value = holder[name]
       gatherer.take(field, value)
       if (field.children.size > 0 && isObject(value)) visit(value, field)
+      if (!Array.isArray(value)) continue
+      if (field.role === 'prompts') {
+        gatherer.takePrompts(
+          value.filter((prompt) => typeof prompt === 'string' || Array.isArray(prompt)).length
+        )
+      }
+      if (field.role === 'tools')
+        for (const tool of value) if (isObject(tool)) gatherer.takeToolModel(tool.model)
     }
   }
   visit(body as JsonObject, BODY)

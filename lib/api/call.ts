@@ -25,13 +25,15 @@ export interface Endpoint {
 /** What a JSON request body says about a call. */
 export interface BodyFacts {
   readonly model: string | undefined
+  /** Other models that its tools run, such as Anthropic's advisor. */
+  readonly toolModels: readonly string[]
   /** Providers would disagree on which model it names. */
   readonly modelIsAmbiguous: boolean
   /** The largest output cap in the body, for one choice. A positive safe integer. */
   readonly outputCap: number | undefined
-  /** The fields that hold a cap, such as `options.num_predict`. */
+  /** The fields that hold a cap, such as `options.num_predict`. None when one holds something else. */
   readonly capFields: readonly string[]
-  /** How many outputs are generated: `n`, `best_of` or `candidateCount`. At least 1. */
+  /** How many outputs are generated: `n`, `best_of` or `candidateCount`, for each prompt. At least 1. */
   readonly choices: number
   /** The body's size without its inline media. */
   readonly textBytes: number

@@ -35,6 +35,14 @@ export function normalizePath(url: string): string {
   return withoutDotSegments(forwarded.split(SEPARATOR)).replace(/\/{2,}/g, '/')
 }
 
+/** Many servers also ignore path parameters and a trailing slash. */
+export function barePath(normalizedPath: string): string {
+  const path = normalizedPath.includes(';')
+    ? normalizePath(normalizedPath.replace(/;[^/]*/g, '').replace(/[%?#]/g, encodeURIComponent))
+    : normalizedPath
+  return path.length > 1 && path.endsWith('/') ? path.slice(0, -1) : path
+}
+
 function metered(api: Api, { hasOutput } = { hasOutput: true }): Endpoint {
   return { api, kind: 'metered', model: undefined, hasOutput }
 }
@@ -60,7 +68,7 @@ const GENERATING: readonly (readonly [RegExp, Endpoint])[] = [
 const BEDROCK =
   /\/model\/(arn:[^/]+(?:\/[^/]+){1,3}|[^/]+)\/(?:(converse(?:-stream)?)|invoke(?:-with-(?:response|bidirectional)-stream)?|(count-tokens))$/i
 const GOOGLE = /\/(?:models|tunedModels|endpoints)\/([^/]+):([a-z]+)$/i
-const AZURE_DEPLOYMENT = /^.*\/(?:deployments|engines)\/([^/]+)\//is
+const AZURE_DEPLOYMENT = /^.*\/deployments\/([^/]+)\//is
 const ANTHROPIC_PATH = /\/messages\/(?:batches|count_tokens)(?:\/|$)/
 const GOOGLE_PATH = /\/v1(?:alpha|beta)\d*\//
 
@@ -143,7 +151,7 @@ function isFree(method: string, lowerPath: string, call: Endpoint | undefined): 
 }
 
 function describe(method: string, normalizedPath: string): Endpoint {
-  const path = normalizedPath.replace(/;[^/]*/g, '').replace(/(?<=.)\/$/, '')
+  const path = barePath(normalizedPath)
   const lowerPath = path.toLowerCase()
   const call = modelCall(path, lowerPath)
   const api =

@@ -7,8 +7,9 @@ export interface ExpressionInput {
   readonly path: string
   readonly model: string
   readonly subject: string
-  readonly headers: Readonly<Record<string, unknown>>
-  readonly attributes: Readonly<Record<string, unknown>>
+  /** Maps, because an object with a `constructor` entry is not taken for one. */
+  readonly headers: ReadonlyMap<string, unknown>
+  readonly attributes: ReadonlyMap<string, unknown>
 }
 
 export interface Expression {

@@ -1,6 +1,6 @@
 import type { match } from '../../schemas/rule.js'
 import type { Checked } from '../../schemas/types.js'
-import { normalizePath } from '../api/endpoint.js'
+import { barePath, normalizePath } from '../api/endpoint.js'
 import { compileExpression, type Expression } from './cel.js'
 import type { Place } from './place.js'
 import { readHeaders, type HeaderList } from './upstream-headers.js'
@@ -37,10 +37,7 @@ export function isCatchAll({
   return headers.length + attributes.length === 0 && !(models ?? methods ?? paths ?? expression)
 }
 
-/** Many upstreams ignore letter case, path parameters and a trailing slash, so a rule must too. */
+/** Many upstreams ignore letter case, so a rule must too. */
 export function comparablePath(normalizedPath: string): string {
-  return normalizedPath
-    .toLowerCase()
-    .replace(/;[^/]*/g, '')
-    .replace(/(?<=.)\/$/, '')
+  return barePath(normalizedPath).toLowerCase()
 }

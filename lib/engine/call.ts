@@ -30,6 +30,8 @@ export interface CallFacts {
   readonly model: string | undefined
   /** The body should name the model, but cannot be read. */
   readonly hidesModel: boolean
+  /** It runs some model, whether or not it names one. */
+  readonly runsModel: boolean
 }
 
 export interface Body {
@@ -49,6 +51,12 @@ export interface Call extends CallFacts {
   readonly endpoint: Endpoint
   /** The route's own authentication may still be to come. */
   readonly precedesAuthentication: boolean
+  /** The route has a proxy, rather than a handler of the app's own. */
+  readonly hasProxy: boolean
+  /** The model in the path or body. Unlike `model`, never one that only a header claims. */
+  readonly namedModel: string | undefined
+  /** It is a stream that reports usage only when asked, and it could not be made to ask. */
+  readonly hidesUsage: boolean
   /** Undefined until `readBody` has answered. */
   readonly body: Body | undefined
   /** Runs `work` in the trace context that the request had when it reached the limiter. */
@@ -56,7 +64,9 @@ export interface Call extends CallFacts {
   /** Fills in `identity`, once. */
   identify(): Answer<void>
   readBody(limits: BodyLimits): Answer<void>
-  /** Makes a streamed answer report its usage. */
+  /** As `readBody`, but reads a form upload too, for its `model` field. */
+  readModel(limits: BodyLimits): Answer<void>
+  /** Makes a streamed chat or completions answer report its usage. */
   askForUsage(): void
   /** Removes the client's copies of these headers. */
   dropClientHeaders(names: readonly string[]): void

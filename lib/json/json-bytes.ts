@@ -24,6 +24,11 @@ const LITERALS = new KeyTable([true, false, null].map((value) => [String(value),
 const LONGEST_ESCAPED_KEY = 256
 const ZERO = 0x30
 
+/** Far above any real request: only the top levels and the way to inline media are walked. */
+export const MOST_MEMBERS = 500_000
+
+export class TooManyMembers extends Error {}
+
 export function keysNamed(names: Iterable<string>): KeyTable<string> {
   return new KeyTable([...names].map((name) => [name, name]))
 }
@@ -32,6 +37,9 @@ export function keysNamed(names: Iterable<string>): KeyTable<string> {
 export class JsonBytes {
   readonly bytes: Buffer
   readonly root: number
+  #membersLeft = MOST_MEMBERS
+  /** Finding a bad escape costs an exception, so the walk ends at the first. */
+  #hasBadEscape = false
   readonly #onLongString: ((textStart: number) => void) | undefined
 
   /** `onLongString` hears of long strings inside the objects and arrays that are stepped over. */
@@ -53,7 +61,7 @@ export class JsonBytes {
   /** Visits the root's members. False if the text is not one well-formed object. */
   rootMembers(keys: KeyTable<string>, visit: MemberVisitor): boolean {
     const end = this.members(this.root, keys, visit)
-    return end >= 0 && skipSpace(this.bytes, end) === this.bytes.length
+    return end >= 0 && !this.#hasBadEscape && skipSpace(this.bytes, end) === this.bytes.length
   }
 
   /** Visits the members named in `keys`, duplicates too. Returns the object's end, or -1 if malformed. */
@@ -62,7 +70,8 @@ export class JsonBytes {
     if (!this.isObject(start)) return -1
     let at = skipSpace(bytes, start + 1)
     if (bytes[at] === CLOSE_BRACE) return at + 1
-    while (bytes[at] === QUOTE) {
+    while (bytes[at] === QUOTE && !this.#hasBadEscape) {
+      if (this.#membersLeft-- === 0) throw new TooManyMembers()
       const quote = closingQuote(bytes, at + 1)
       if (quote < 0) break
       const colon = skipSpace(bytes, quote + 1)
@@ -96,9 +105,10 @@ export class JsonBytes {
   shallowValue(start: number, end: number): unknown {
     const { bytes } = this
     if (bytes[start] === QUOTE) {
-      return hasBackslash(bytes, start, end)
-        ? tryParse(bytes.toString('utf8', start, end))
-        : bytes.toString('utf8', start + 1, end - 1)
+      if (!hasBackslash(bytes, start, end)) return bytes.toString('utf8', start + 1, end - 1)
+      const text = tryParse(bytes.toString('utf8', start, end))
+      this.#hasBadEscape ||= text === undefined
+      return text
     }
     if (this.isObject(start)) return {}
     if (this.isArray(start)) return []

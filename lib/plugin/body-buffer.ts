@@ -1,8 +1,9 @@
 import type { Readable } from 'node:stream'
+import { systemClock, type Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
 
 /** Why reading stopped. */
-export type Stop = 'ended' | 'not_json' | 'too_large' | 'no_memory' | 'broken'
+export type Stop = 'ended' | 'not_json' | 'too_large' | 'no_memory' | 'too_slow' | 'broken'
 
 export interface Collected {
   readonly stop: Stop
@@ -12,6 +13,10 @@ export interface Collected {
 const OPENING_BRACE = 0x7b
 /** White space, and the bytes of a byte order mark. */
 const PREAMBLE = new Set([0x20, 0x09, 0x0a, 0x0d, 0xef, 0xbb, 0xbf])
+
+/** A body that holds more than this has a deadline, so that stalled uploads cannot keep the shared room. */
+const UNTIMED_BYTES = 64 * 1024
+export const READ_DEADLINE_MS = 300_000
 
 let bufferedInProcess = 0
 
@@ -25,18 +30,26 @@ export function startsJsonObject(chunk: Buffer): boolean | undefined {
 export class BodyBuffer {
   private bytes = 0
 
-  constructor(private readonly limits: BodyLimits) {}
+  constructor(
+    readonly limits: BodyLimits,
+    private readonly clock: Clock = systemClock
+  ) {}
 
   /** With `jsonOnly`, it stops as soon as the bytes are seen not to be a JSON object. */
   collect(source: Readable, jsonOnly: boolean, declaredLength: number): Promise<Collected> {
     const { maxBodyBytes, maxBufferedBytes } = this.limits
     const chunks: Buffer[] = []
     let size = 0
+    let cancelDeadline: (() => void) | undefined
     let isWanted = jsonOnly ? undefined : true
 
     return new Promise((resolve) => {
       const finish = (stop: Stop): void => {
         source.off('readable', onReadable).off('end', onEnd).off('close', onBreak)
+        cancelDeadline?.()
+        // At once, or a source that has no more would end before it had its bytes back.
+        if (stop !== 'ended' && stop !== 'broken')
+          for (const unused of chunks.toReversed()) source.unshift(unused)
         resolve({ stop, chunks })
       }
       const onEnd = (): void => finish('ended')
@@ -50,16 +63,12 @@ export class BodyBuffer {
           bufferedInProcess += chunk.length
           isWanted ??= startsJsonObject(chunk)
 
-          let stop: Stop | undefined
-          if (isWanted === false) stop = 'not_json'
-          else if (Math.max(size, declaredLength) > maxBodyBytes) stop = 'too_large'
-          else if (bufferedInProcess > maxBufferedBytes) stop = 'no_memory'
-          if (!stop) continue
-          // At once, or a source that has no more would end before it had its bytes back.
-          finish(stop)
-          for (const unused of chunks.toReversed()) source.unshift(unused)
-          return
+          if (isWanted === false) return finish('not_json')
+          if (Math.max(size, declaredLength) > maxBodyBytes) return finish('too_large')
+          if (bufferedInProcess > maxBufferedBytes) return finish('no_memory')
         }
+        if (size > UNTIMED_BYTES)
+          cancelDeadline ??= this.clock.after(READ_DEADLINE_MS, () => finish('too_slow'))
       }
       if (source.destroyed) return resolve({ stop: source.readableEnded ? 'ended' : 'broken', chunks })
       source.on('readable', onReadable).on('end', onEnd).on('close', onBreak).on('error', onBreak)

@@ -30,7 +30,7 @@ export class CallWatch implements OpenCall {
   isProxied = false
 
   constructor(
-    private readonly reply: FastifyReply,
+    private readonly call: { readonly reply: FastifyReply; readonly body: { release(): void } | undefined },
     private readonly engine: Engine
   ) {
     engine.openCalls.add(this)
@@ -88,7 +88,7 @@ export class CallWatch implements OpenCall {
     for (const ticket of this.tickets) ticket.freeSlots()
     if (this.stage === 'reading') return
 
-    const { reply } = this
+    const { reply } = this.call
     if (this.stage === 'waiting' && reply.sent) {
       // The handler took the socket for itself, so its answer never passed us.
       const succeeded = isSuccess(reply.statusCode)
@@ -111,8 +111,14 @@ export class CallWatch implements OpenCall {
     this.reported = undefined
     this.stage = 'ended'
     this.cancelDeadline?.()
-    for (const ticket of this.tickets)
-      ticket.settle(reported ? { kind: 'reported', usage: reported } : ending)
+    // A handler's report stands for its own answer. On a proxied call it is of another model call.
+    const replacesEnding = reported !== undefined && (!this.isProxied || ending.kind === 'reported')
+    for (const ticket of this.tickets) {
+      if (!replacesEnding) ticket.settle(ending)
+      if (reported) ticket.settle({ kind: 'reported', usage: reported })
+    }
+    // The proxy may have failed before it took the body.
+    if (this.isProxied) this.call.body?.release()
     this.engine.openCalls.delete(this)
   }
 

@@ -1,13 +1,17 @@
 import { context, type Context } from '@opentelemetry/api'
 import type { FastifyReply, FastifyRequest } from 'fastify'
-import { refusesIncludeUsage } from '../api/body-edits.js'
+import { refusesIncludeUsage, reportsUsageOnRequest } from '../api/body-edits.js'
 import type { Endpoint } from '../api/call.js'
 import { describeEndpoint, normalizePath } from '../api/endpoint.js'
 import type { BodyLimits } from '../config/token-limit.js'
+import { andThen } from '../engine/answer.js'
 import type { Call, Identity, Logger, Ticket } from '../engine/call.js'
 import type { Engine } from '../engine/engine.js'
 import { NO_IDENTITY } from '../engine/identity.js'
 import type { Answer } from '../ledger/ledger.js'
+import { unmeteredKind } from '../token-limit/unmetered.js'
+import type { Usage } from '../usage/usage.js'
+import { BodyBuffer } from './body-buffer.js'
 import { CallWatch } from './call-watch.js'
 import { linkProxy, type ProxiedCall } from './proxy-link.js'
 import { RequestBody } from './request-body.js'
@@ -30,7 +34,10 @@ export class FastifyCall implements Call, ProxiedCall {
   body: RequestBody | undefined
   watch: CallWatch | undefined
   precedesAuthentication = false
+  hidesUsage = false
   readonly reports: Report[] = []
+  /** From hooks that ran before admission. */
+  private earlyReports: Usage[] | undefined
   private identifiedBy: Host | undefined
   private knownPath: string | undefined
   private knownEndpoint: Endpoint | undefined
@@ -76,15 +83,23 @@ export class FastifyCall implements Call, ProxiedCall {
 
   /** `x-model` comes last, or a client could name one model to us and another to the provider. */
   get model(): string | undefined {
-    const named = this.endpoint.model ?? this.body?.facts?.model
-    return (named ?? (this.hidesModel ? undefined : this.firstHeader('x-model')))?.trim() || undefined
+    return this.namedModel ?? (this.hidesModel ? undefined : this.firstHeader('x-model')?.trim() || undefined)
+  }
+
+  get namedModel(): string | undefined {
+    return (this.endpoint.model ?? this.body?.model)?.trim() || undefined
+  }
+
+  get runsModel(): boolean {
+    return this.endpoint.api !== 'other' || this.body?.kind === 'upload' || unmeteredKind(this) !== undefined
+  }
+
+  get hasProxy(): boolean {
+    return 'from' in this.reply
   }
 
   get hidesModel(): boolean {
-    const { api, model } = this.endpoint
-    if (model !== undefined || !this.body) return false
-    const { kind, facts } = this.body
-    return facts ? facts.modelIsAmbiguous : kind === 'malformed' || (kind === 'upload' && api !== 'other')
+    return this.endpoint.model === undefined && this.body?.hidesModel === true
   }
 
   get hasLeft(): boolean {
@@ -126,19 +141,42 @@ export class FastifyCall implements Call, ProxiedCall {
   readBody(limits: BodyLimits): Answer<void> {
     if (this.body) return
     this.listen()
-    this.body = new RequestBody(this.request, this.endpoint.api, limits)
+    this.body = new RequestBody(
+      this.request,
+      this.endpoint.api,
+      new BodyBuffer(limits, this.host.engine.clock)
+    )
     return this.body.read()
+  }
+
+  readModel(limits: BodyLimits): Answer<void> {
+    return andThen(this.readBody(limits), () =>
+      this.endpoint.model === undefined ? this.body!.readForm() : undefined
+    )
   }
 
   askForUsage(): void {
     this.wantsUsage = true
   }
 
-  addUsageRequest(): boolean {
-    const facts = this.body?.facts
-    if (!this.wantsUsage || !facts?.stream || facts.includesUsage || refusesIncludeUsage(this.model))
-      return false
-    return this.body!.includeUsage()
+  addUsageRequest(destination: string | undefined, staysSigned: () => boolean): boolean {
+    const { body, endpoint } = this
+    const facts = body?.facts
+    if (!this.wantsUsage || !body || (facts && (!facts.stream || facts.includesUsage))) return false
+    // A proxy that rewrites the path may be all that makes this a chat call.
+    const api =
+      endpoint.api === 'other' && destination
+        ? describeEndpoint(this.method, normalizePath(destination)).api
+        : endpoint.api
+    if (!reportsUsageOnRequest(api)) return false
+    const isAdded = !refusesIncludeUsage(this.namedModel) && !staysSigned() && body.includeUsage()
+    this.hidesUsage = !isAdded
+    return isAdded
+  }
+
+  reportUsage(usage: Usage): void {
+    if (this.watch) this.watch.report(usage)
+    else (this.earlyReports ??= []).push(usage)
   }
 
   dropClientHeaders(names: readonly string[]): void {
@@ -175,7 +213,8 @@ export class FastifyCall implements Call, ProxiedCall {
   attach(ticket: Ticket): void {
     if (!this.watch) {
       this.listen()
-      this.watch = new CallWatch(this.reply, this.host.engine)
+      this.watch = new CallWatch(this, this.host.engine)
+      this.earlyReports?.forEach((usage) => this.reportUsage(usage))
       linkProxy(this, this.watch)
     }
     this.watch.tickets.push(ticket)

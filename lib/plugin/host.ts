@@ -69,7 +69,7 @@ function requestApi(this: FastifyRequest): PraxisRequest {
           "reportUsage needs token counts that are not negative: { input, cached_input, cache_write, output, reasoning }, or a provider's usage object"
         )
       }
-      existingCall(this)?.watch?.report(usage)
+      existingCall(this)?.reportUsage(usage)
     }
   }
 }

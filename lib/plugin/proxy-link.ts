@@ -30,7 +30,7 @@ export interface ProxiedCall {
   readonly reply: FastifyReply
   readonly body: RequestBody | undefined
   /** Edits the request to ask for usage where it should, and says whether it did. */
-  addUsageRequest(): boolean
+  addUsageRequest(destination: string | undefined, staysSigned: () => boolean): boolean
 }
 
 /** Up to this size one buffer is cheaper than a stream. The proxy keeps it until the answer has ended. */
@@ -49,7 +49,7 @@ export function linkProxy(call: ProxiedCall, watch: CallWatch): void {
   const watchedFrom: From = function (source, options = {}) {
     watch.forwarded()
     try {
-      return from.call(this, source, watchedOptions(call, watch, options))
+      return from.call(this, source, watchedOptions(call, watch, source, options))
     } catch (error) {
       watch.end({ kind: 'never_reached' })
       throw error
@@ -58,10 +58,15 @@ export function linkProxy(call: ProxiedCall, watch: CallWatch): void {
   reply.from = watchedFrom
 }
 
-function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions): FromOptions {
+function watchedOptions(
+  call: ProxiedCall,
+  watch: CallWatch,
+  destination: string | undefined,
+  theirs: FromOptions
+): FromOptions {
   const { request, body } = call
   const sendsOurBody = theirs.body === undefined
-  const addedUsage = sendsOurBody && !staysSigned(call, theirs) && call.addUsageRequest()
+  const addedUsage = sendsOurBody && call.addUsageRequest(destination, () => staysSigned(call, theirs))
   const pieces = sendsOurBody ? body?.unsent : undefined
   const length = pieces && lengthOf(pieces)
 
@@ -80,13 +85,13 @@ function watchedOptions(call: ProxiedCall, watch: CallWatch, theirs: FromOptions
   return options
 }
 
-/** A signature that the gateway replaces with its own credential protects nothing. */
+/** A signature protects nothing once the provider is given a key instead. */
 function staysSigned({ request, body }: ProxiedCall, { rewriteRequestHeaders }: FromOptions): boolean {
   if (!body?.isSigned) return false
-  const { authorization } = request.headers
+  const sent = rewriteRequestHeaders?.(request, { ...request.headers }) ?? request.headers
   return (
-    !rewriteRequestHeaders ||
-    rewriteRequestHeaders(request, { ...request.headers }).authorization === authorization
+    sent.authorization === request.headers.authorization &&
+    !Object.keys(sent).some((name) => /api-key$/i.test(name))
   )
 }
 
@@ -95,14 +100,17 @@ function requestHeaderRewriter(
   length: number | undefined,
   addedUsage: boolean
 ): FromOptions['rewriteRequestHeaders'] {
-  return (request, headers) => {
+  const amend = (headers: IncomingHttpHeaders): IncomingHttpHeaders => {
     // The proxy drops the length of any stream but the original.
     if (length !== undefined) headers['content-length'] = String(length)
     const accepted = headers['accept-encoding']
     if (addedUsage) headers['accept-encoding'] = 'identity'
     else if (accepted !== undefined) headers['accept-encoding'] = readableEncodings(String(accepted))
-    return rewriteRequestHeaders ? rewriteRequestHeaders(request, headers) : headers
+    return headers
   }
+  // Before theirs, which may sign the headers, and after it, as it may copy the client's again.
+  return (request, headers) =>
+    amend(rewriteRequestHeaders ? { ...rewriteRequestHeaders(request, amend(headers)) } : headers)
 }
 
 function responseReader(

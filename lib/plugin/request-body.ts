@@ -8,15 +8,15 @@ import {
 } from '../api/body-edits.js'
 import { parsedBodyFacts, readBodyFacts } from '../api/body-facts.js'
 import type { Api, BodyFacts } from '../api/call.js'
-import type { BodyLimits } from '../config/token-limit.js'
 import type { Body, Rejection } from '../engine/call.js'
+import { MOST_MEMBERS, TooManyMembers } from '../json/json-bytes.js'
 import type { Answer } from '../ledger/ledger.js'
 import { declaredLength, isMultipart } from '../token-limit/demand.js'
-import { BodyBuffer, startsJsonObject, type Stop } from './body-buffer.js'
+import { READ_DEADLINE_MS, startsJsonObject, type BodyBuffer, type Stop } from './body-buffer.js'
 import { codingOf, createDecoder } from './encodings.js'
 import { applyEdit, join, joinBriefly, type Pieces } from './pieces.js'
 
-const SIGNATURE = /^(?:AWS4-|Signature |[\w-]*HMAC)/i
+const SIGNATURE = /^(?:AWS4-|Signature )/i
 
 const DIGEST_HEADERS = ['content-digest', 'repr-digest', 'digest', 'content-md5']
 
@@ -43,14 +43,25 @@ export class RequestBody implements Body {
   /** The JSON text. It differs from `wire` while that is compressed. */
   private json: Pieces | undefined
   private replay: Replay | undefined
-  private readonly buffer: BodyBuffer
+  /** The values of a form's `model` field, once it has been read. */
+  private formModels: unknown[] | undefined
 
   constructor(
     private readonly request: FastifyRequest,
     private readonly api: Api,
-    private readonly limits: BodyLimits
-  ) {
-    this.buffer = new BodyBuffer(limits)
+    private readonly buffer: BodyBuffer
+  ) {}
+
+  get model(): string | undefined {
+    const named = this.formModels?.length === 1 ? this.formModels[0] : this.facts?.model
+    return typeof named === 'string' ? named : undefined
+  }
+
+  /** The body should name the model, but we cannot tell which the provider will read. */
+  get hidesModel(): boolean {
+    if (this.facts) return this.facts.modelIsAmbiguous
+    if (this.formModels) return this.formModels.length > 0 && this.model === undefined
+    return this.kind === 'malformed' || (this.kind === 'upload' && this.api !== 'other')
   }
 
   /** The bytes that `request.body` will give, unless something else has replaced it. */
@@ -79,6 +90,15 @@ export class RequestBody implements Body {
       this.facts = parsedBodyFacts(body, declaredLength(headers))
       this.dropCoding()
     }
+  }
+
+  /** An upload streams through unless its model is needed, which may come after the file. */
+  readForm(): Answer<void> {
+    const { body, headers } = this.request
+    if (this.kind !== 'upload' || this.formModels || !isMultipart(headers)) return
+    if (body instanceof Readable) return this.collectForm(body)
+    const field = (body as { model?: { value?: unknown } } | null)?.model
+    this.formModels = field === undefined ? [] : [field?.value ?? field]
   }
 
   prepareOutputCap(cap: number): (() => void) | undefined {
@@ -139,8 +159,13 @@ export class RequestBody implements Body {
     if (!isJson) return
     this.json = pieces
     this.size = bytes.length
-    this.facts = readBodyFacts(bytes)
-    this.kind = this.facts ? 'json' : 'malformed'
+    try {
+      this.facts = readBodyFacts(bytes)
+      this.kind = this.facts ? 'json' : 'malformed'
+    } catch (error) {
+      if (!(error instanceof TooManyMembers)) throw error
+      this.refuse(413, `The request body has more than ${MOST_MEMBERS} fields at its top levels.`)
+    }
   }
 
   private async readStream(source: Readable): Promise<void> {
@@ -150,12 +175,7 @@ export class RequestBody implements Body {
     const { stop, chunks } = await this.buffer.collect(source, coding === undefined, length)
     if (stop !== 'ended') return this.stopReading(stop)
 
-    const wire = (this.wire = chunks)
-    request.body = this.replay = new Replay(() => {
-      const bytes = this.wire
-      this.release()
-      return bytes
-    })
+    const wire = this.takeOver(chunks)
     if (coding === undefined) return this.readBytes(wire)
     if (source !== request.raw && startsJsonObject(joinBriefly(wire))) {
       // A hook before us has decoded the stream and left the header.
@@ -174,11 +194,42 @@ export class RequestBody implements Body {
     else this.stopReading(decoded.stop)
   }
 
+  private takeOver(chunks: Pieces): Pieces {
+    this.request.body = this.replay = new Replay(() => {
+      const bytes = this.wire
+      this.release()
+      return bytes
+    })
+    return (this.wire = chunks)
+  }
+
+  private async collectForm(source: Readable): Promise<void> {
+    const { headers } = this.request
+    if (!this.replay) {
+      const { stop, chunks } = await this.buffer.collect(
+        source,
+        false,
+        Number(headers['content-length'] ?? 0)
+      )
+      if (stop !== 'ended') return this.stopReading(stop)
+      this.takeOver(chunks)
+    }
+    const response = new Response(join(this.wire ?? []), {
+      headers: { 'content-type': headers['content-type']! }
+    })
+    this.formModels = await response.formData().then(
+      (form) => form.getAll('model'),
+      () => [undefined]
+    )
+  }
+
   private stopReading(stop: Exclude<Stop, 'ended'>): void {
     this.buffer.release()
     if (stop === 'not_json') this.kind = 'upload'
     else if (stop === 'too_large')
-      this.refuse(413, `The request body is larger than ${this.limits.maxBodyBytes} bytes.`)
+      this.refuse(413, `The request body is larger than ${this.buffer.limits.maxBodyBytes} bytes.`)
+    else if (stop === 'too_slow')
+      this.refuse(408, `The request body did not arrive within ${READ_DEADLINE_MS / 1000} s.`)
     else if (stop === 'broken') this.refuse(400, 'The request body could not be read to its end.')
     else this.refuse(503, 'The gateway is holding too many request bodies. Try again shortly.', 1)
   }

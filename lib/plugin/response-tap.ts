@@ -17,6 +17,7 @@ export interface TapOptions {
 
 /** How long a stream is read after its client has left, in case only its closing events are still to come. */
 const GRACE_MS = 250
+const QUIET_GRACE_PERIODS = 8
 
 /** How long an answer that has been generated, and so will be billed, is read for its usage. */
 const READ_ON_MS = 30_000
@@ -66,14 +67,22 @@ export class ResponseTap extends Readable {
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     done(error)
     if (this.isOver) return
-    const { clock, meter } = this.options
     this.isDetached = true
-    meter.keepUp()
-    this.cancelTimer = clock.after(GRACE_MS, () => {
-      if (meter.reader.streamed && !meter.reader.hasFinished()) this.cancel()
-      else this.cancelTimer = clock.after(READ_ON_MS, () => this.cancel())
-    })
+    this.options.meter.keepUp()
     this.pump()
+    if (!this.isOver) this.decideLater(QUIET_GRACE_PERIODS)
+  }
+
+  /** A stream that has gone quiet gets longer: its last text may have been sent, with the usage to come. */
+  private decideLater(periodsLeft: number): void {
+    const { clock, meter } = this.options
+    const { received } = this
+    this.cancelTimer = clock.after(GRACE_MS, () => {
+      if (!meter.reader.streamed || meter.reader.hasFinished()) {
+        this.cancelTimer = clock.after(READ_ON_MS, () => this.cancel())
+      } else if (this.received > received || periodsLeft === 1) this.cancel()
+      else this.decideLater(periodsLeft - 1)
+    })
   }
 
   /** Stops the upstream, and settles on what has been seen. */

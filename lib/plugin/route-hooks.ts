@@ -37,7 +37,11 @@ export function hookRoutes(
     declared.push(route)
     options.config = { ...config, [HOOKED]: true } as typeof config
 
-    const limitRequests: Hook = (request, reply, done) => run(route.plan.request, request, reply, done)
+    const limitRequests: Hook = (request, reply, done) => {
+      // From the start, so that a hook can report usage before admission.
+      if (route.plan.token.length > 0) callOf(request, reply, host)
+      run(route.plan.request, request, reply, done)
+    }
     const limitTokens: Hook = (request, reply, done) => run(route.plan.token, request, reply, done)
     options.onRequest = [limitRequests, ...hooksOf(options.onRequest)]
     runLast(options, limitTokens)

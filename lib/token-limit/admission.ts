@@ -1,3 +1,4 @@
+import { reportsUsageOnRequest } from '../api/body-edits.js'
 import { andThen } from '../engine/answer.js'
 import type { Call, Rejection } from '../engine/call.js'
 import { asLedgerError, mayFailOpen } from '../engine/store-failure.js'
@@ -6,12 +7,18 @@ import { DecisionSpan } from '../telemetry/decision-span.js'
 import type { Problem } from './accounts.js'
 import { Claim } from './claim.js'
 import { TokenTicket } from './ticket.js'
-import { unmeteredKind, unmeteredProblem } from './unmetered.js'
+import { mayRunInBackground, unmeteredKind, unmeteredProblem } from './unmetered.js'
 import { setOverQuotaHeaders, setTierHeaders } from './upstream-headers.js'
 import type { Rule } from './rule.js'
 import type { Decision } from './usage-record.js'
 
 type Verdict = Rejection | undefined
+
+const UNCAPPED: Problem = {
+  status: 400,
+  message: 'This request cannot be given an output cap, so it must be valid JSON with a cap of its own.',
+  outcome: 'unreadable_body'
+}
 
 /** Takes one request from its rule to a rejection or a ticket. */
 export class RuleAdmission {
@@ -30,18 +37,16 @@ export class RuleAdmission {
     const { rule, call } = this
     // A caller who will get a 401 does not get to fill our memory first.
     if (!this.needsBody() || (rule.needsSubject && call.identity.subject === undefined)) return this.claim()
-    return andThen(call.readBody(rule.filter.config.bodyLimits), () => this.claim())
+    const { bodyLimits } = rule.filter.config
+    return andThen(rule.needsModel ? call.readModel(bodyLimits) : call.readBody(bodyLimits), () =>
+      this.claim()
+    )
   }
 
   private needsBody(): boolean {
-    const { api } = this.call.endpoint
-    // A Responses call may run in the background or build on stored context.
-    return this.rule.needsBody || api === 'openai_responses' || this.asksForUsage()
-  }
-
-  private asksForUsage(): boolean {
-    const { api } = this.call.endpoint
-    return this.rule.filter.config.includeUsage && (api === 'openai_chat' || api === 'openai_completions')
+    const { rule, call } = this
+    const mayAskForUsage = rule.filter.config.includeUsage && reportsUsageOnRequest(call.endpoint.api)
+    return rule.needsBody || mayAskForUsage || mayRunInBackground(call)
   }
 
   private claim(): Answer<Verdict> {
@@ -54,7 +59,8 @@ export class RuleAdmission {
       this.shadowOutcome = claim.outcome
       claim = Claim.of(rule, call, rule.filter.sharedBudgets)
     }
-    return claim instanceof Claim ? this.reserve(claim) : this.refuse(claim)
+    if (!(claim instanceof Claim)) return this.refuse(claim)
+    return claim.escapesClamp ? this.refuse(UNCAPPED) : this.reserve(claim)
   }
 
   private requestProblem(): Problem | undefined {
@@ -148,7 +154,7 @@ export class RuleAdmission {
     call.attach(ticket)
     this.span?.decided(decision, claim.estimatedTokens)
     call.dropClientHeaders(rule.filter.upstreamHeaders)
-    if (this.asksForUsage()) call.askForUsage()
+    if (rule.filter.config.includeUsage) call.askForUsage()
     if (claim.clamped && rule.config.enforcement !== 'shadow') {
       const { cap, write } = claim.clamped
       write()

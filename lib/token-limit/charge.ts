@@ -18,7 +18,6 @@ export interface Charge {
 }
 
 const NOTHING: Charge = { usage: undefined, atLeastEstimate: false, missing: undefined }
-const NO_ANSWER: Charge = { usage: undefined, atLeastEstimate: true, missing: 'no_answer' }
 
 export const NO_USAGE: Usage = { input: 0, cached_input: 0, cache_write: 0, output: 0, reasoning: 0 }
 
@@ -29,7 +28,11 @@ export function chargeFor(ending: Ending, claim: Claim, elapsedMs: () => number)
       return NOTHING
     case 'unanswered':
     case 'orphaned':
-      return NO_ANSWER
+      return {
+        usage: { ...NO_USAGE, input: inputTokens(claim.demand) },
+        atLeastEstimate: true,
+        missing: 'no_answer'
+      }
     case 'reported':
       return { usage: ending.usage, atLeastEstimate: false, missing: undefined }
     case 'answered': {
@@ -45,7 +48,8 @@ export function chargeFor(ending: Ending, claim: Claim, elapsedMs: () => number)
       const usage = observedUsage(reading, {
         inputTokens: inputTokens(demand),
         outputCap: claim.mostOutput,
-        elapsedMs: elapsedMs()
+        elapsedMs: elapsedMs(),
+        hidesUsage: call.hidesUsage
       })
       const stoppedEarly = interrupted || reading.usage !== undefined
       const inputIsUnknown =

@@ -1,4 +1,3 @@
-import { bindingCap } from '../api/body-edits.js'
 import { andThen } from '../engine/answer.js'
 import type { Call } from '../engine/call.js'
 import type { Account, Admission, Answer, Hold } from '../ledger/ledger.js'
@@ -46,9 +45,15 @@ export class Claim {
     }
     if (problem) return problem
 
-    const price = rule.filter.prices?.find(call.model, call.endpoint.api)
+    const { prices } = rule.filter
+    const models = prices ? [call.namedModel, ...(call.body?.facts?.toolModels ?? [])] : []
+    const price = prices?.dearest(models, call.endpoint.api)
     const unpriced = price ? undefined : budgets.find(({ config }) => config.unit === 'usd')
-    if (unpriced) return unpricedProblem(call.model, unpriced)
+    if (unpriced)
+      return unpricedProblem(
+        models.find((model) => !prices!.find(model, call.endpoint.api)),
+        unpriced
+      )
     return new Claim(rule, call, budgets, accounts, { weights: rule.config.weights, price })
   }
 
@@ -67,14 +72,20 @@ export class Claim {
 
   /** For all choices together, the output that the provider will not go above. */
   get mostOutput(): number | undefined {
-    if (!this.demand.hasOutput) return 0
-    const isWritten = this.clamped !== undefined && this.rule.config.enforcement !== 'shadow'
-    return totalOutputCap({ ...this.demand, outputCap: isWritten ? this.clamped!.cap : this.askedBindingCap })
+    const demand = this.isShadow ? this.asked : this.demand
+    if (!demand.hasOutput) return 0
+    return demand.isCapBinding ? totalOutputCap(demand) : undefined
   }
 
-  private get askedBindingCap(): number | undefined {
-    const { body, endpoint } = this.call
-    return body?.facts && bindingCap(endpoint.api, body.facts)
+  /** The rule promises that output cannot overshoot, and nothing bounds this call's. */
+  get escapesClamp(): boolean {
+    const { rule, call } = this
+    const hasCapField = call.endpoint.api !== 'other' && call.endpoint.api !== 'bedrock_invoke'
+    return !!rule.config.clamp && !this.isShadow && hasCapField && this.mostOutput === undefined
+  }
+
+  private get isShadow(): boolean {
+    return this.rule.config.enforcement === 'shadow'
   }
 
   private askInFull(): void {
@@ -84,7 +95,11 @@ export class Claim {
     // Only a cap that is really in the request bounds its output, so one without gets one.
     this.isClampable =
       !!clamp && asked.hasOutput && this.holdOutput(asked.outputCap ?? this.defaultCap(clamp.default))
-    if (!this.isClampable) this.setEstimate(this.rule.estimator.estimate(asked, this.guessOutput()))
+    if (!this.isClampable) this.setEstimate(this.unclamped())
+  }
+
+  private unclamped(): Estimate {
+    return this.rule.estimator.estimate(this.asked, this.guessOutput())
   }
 
   private setEstimate(estimate: Estimate): void {
@@ -93,14 +108,18 @@ export class Claim {
     this.estimatedTokens = estimateCost('tokens', tariff, estimate)
     this.holds = this.accounts.map(({ budget, key, capacity }, index) => {
       const { unit } = budget.spec
-      const amount = unit === 'tokens' ? this.estimatedTokens : estimateCost(unit, tariff, estimate)
-      return { budget, key, capacity, amount, enforcement: budgets[index]!.enforcement }
+      const { enforcement } = budgets[index]!
+      let amount = unit === 'tokens' ? this.estimatedTokens : estimateCost(unit, tariff, estimate)
+      // A shadow rule's clamp is never written, so the hard budgets hold what was asked for.
+      if (this.clamped && this.isShadow && enforcement === 'hard')
+        amount = estimateCost(unit, tariff, this.unclamped())
+      return { budget, key, capacity, amount, enforcement }
     })
   }
 
   private guessOutput(): number {
     let tokens = GUESSED_OUTPUT_TOKENS * this.demand.choices
-    if (this.demand.outputCap !== undefined) return tokens
+    if (this.asked.isCapBinding) return tokens
     for (const { budget, capacity } of this.accounts) {
       const rate = outputRate(budget.spec.unit, this.tariff, inputTokens(this.demand))
       tokens = Math.min(tokens, Math.floor(capacity / 10 / rate))
@@ -116,13 +135,13 @@ export class Claim {
 
   /** Sets the holds to cover the whole of `cap`. False when the request cannot be given that cap. */
   private holdOutput(cap: number): boolean {
-    if (cap !== this.askedBindingCap) {
+    if (cap !== this.asked.outputCap || !this.asked.isCapBinding) {
       const write = this.call.body?.prepareOutputCap(cap)
       if (!write) return false
       this.clamped = { cap, write }
     }
-    this.demand = { ...this.asked, outputCap: cap }
-    this.setEstimate(this.rule.estimator.withOutput(this.demand, cap * this.demand.choices))
+    this.demand = { ...this.asked, outputCap: cap, isCapBinding: true }
+    this.setEstimate(this.rule.estimator.withOutput(this.demand, totalOutputCap(this.demand)!))
     return true
   }
 

@@ -1,3 +1,4 @@
+import { bindingCap } from '../api/body-edits.js'
 import type { Call } from '../engine/call.js'
 
 /** What a request asks of the model, as far as it has been read. */
@@ -8,6 +9,8 @@ export interface Demand {
   readonly mediaCount: number
   /** For one choice. */
   readonly outputCap: number | undefined
+  /** The provider is sure to obey that cap. */
+  readonly isCapBinding: boolean
   readonly choices: number
   readonly hasOutput: boolean
 }
@@ -17,6 +20,9 @@ export const BYTES_PER_TOKEN = 4
 /** What providers charge for an image of ordinary size. Its bytes say little. */
 const TOKENS_PER_MEDIA = 1000
 
+/** No call generates this much, and a larger estimate would soon make the counters inexact. */
+export const MOST_OUTPUT_TOKENS = 1e9
+
 export function demandOf({ body, headers, endpoint, model }: Call): Demand {
   const facts = body?.facts
   const isUpload = body ? body.kind === 'upload' : isMultipart(headers)
@@ -25,8 +31,9 @@ export function demandOf({ body, headers, endpoint, model }: Call): Demand {
     textBytes: facts?.textBytes ?? body?.size ?? (isUpload ? 0 : declaredLength(headers)),
     mediaCount: facts?.mediaCount ?? (isUpload ? 1 : 0),
     outputCap: facts?.outputCap,
+    isCapBinding: facts !== undefined && bindingCap(endpoint.api, facts) !== undefined,
     choices: facts?.choices ?? 1,
-    hasOutput: endpoint.hasOutput
+    hasOutput: endpoint.hasOutput || endpoint.kind === 'free'
   }
 }
 
@@ -36,7 +43,7 @@ export function inputTokens({ textBytes = 0, mediaCount }: Demand, bytesPerToken
 
 /** For all choices together. */
 export function totalOutputCap({ outputCap, choices }: Demand): number | undefined {
-  return outputCap === undefined ? undefined : Math.min(outputCap * choices, Number.MAX_SAFE_INTEGER)
+  return outputCap === undefined ? undefined : Math.min(outputCap * choices, MOST_OUTPUT_TOKENS)
 }
 
 export function isMultipart(headers: Call['headers']): boolean {

@@ -2,8 +2,11 @@ import type { EstimationConfig } from '../config/estimation.js'
 import { roundUp } from '../round-up.js'
 import type { Usage } from '../usage/usage.js'
 import type { Estimate } from './cost.js'
-import { inputTokens, totalOutputCap, type Demand } from './demand.js'
+import { inputTokens, MOST_OUTPUT_TOKENS, totalOutputCap, type Demand } from './demand.js'
 import { UsageHistory } from './usage-history.js'
+
+/** Until something has been learned, a call that reaches a cap under this is left out. */
+const LOW_CAP = 1024
 
 /** Estimates a call's tokens by one rule's strategy. */
 export class Estimator {
@@ -36,8 +39,11 @@ export class Estimator {
       case 'adaptive': {
         if (!demand.hasOutput) return this.withOutput(demand, 0)
         const learned = this.history?.of(demand.model)?.output
-        const expected = learned === undefined ? (cap ?? fallback ?? guessedOutput) : learned * demand.choices
-        return this.withOutput(demand, Math.min(expected * multiplier, cap ?? Infinity))
+        const bound = demand.isCapBinding ? cap : undefined
+        // A cap that the provider may ignore must not hold less than having none.
+        const unlearned = bound ?? Math.max(cap ?? 0, fallback ?? guessedOutput)
+        const expected = learned === undefined ? unlearned : learned * demand.choices
+        return this.withOutput(demand, Math.min(expected * multiplier, bound ?? MOST_OUTPUT_TOKENS))
       }
     }
   }
@@ -51,7 +57,12 @@ export class Estimator {
 
   /** Takes what the provider reported for a call. */
   learn(demand: Demand, usage: Usage): void {
-    if (demand.hasOutput) this.history?.record(demand.model, usage, demand.choices)
+    const { history } = this
+    if (!history || !demand.hasOutput) return
+    // A call cut short by a low cap says nothing of what the model would have produced.
+    const isCutShort = usage.output + usage.reasoning >= (totalOutputCap(demand) ?? Infinity)
+    if (isCutShort && demand.outputCap! < (history.of(demand.model)?.output ?? LOW_CAP)) return
+    history.record(demand.model, usage, demand.choices)
   }
 }
 

@@ -4,6 +4,7 @@ import type { Clock } from '../clock.js'
 import { NANOS_PER_DOLLAR } from '../config/budget.js'
 import { completePrice, type PricesConfig } from '../config/prices.js'
 import type { Rates } from '../config/rule.js'
+import { TOKEN_TYPES } from '../usage/usage.js'
 import type { Price } from './cost.js'
 import { compileGlob, type TextTest } from './glob.js'
 import { LONGEST_KEY_PART } from './key.js'
@@ -38,6 +39,23 @@ export class PriceList {
       const rates = toNanosPerToken(perMillion)
       if (glob.includes('*')) this.globs.push([compileGlob(glob), () => rates])
       else this.exact.set(glob, () => rates)
+    }
+  }
+
+  /** A call's counts do not say which of its models made them, so each type of token takes the highest rate. */
+  dearest(models: readonly (string | undefined)[], api: Api): Price | undefined {
+    const prices: Price[] = []
+    for (const model of models) {
+      const price = this.find(model, api)
+      if (!price) return undefined
+      if (!prices.includes(price)) prices.push(price)
+    }
+    if (prices.length === 1) return prices[0]
+    return (promptTokens) => {
+      const rates = prices.map((price) => price(promptTokens))
+      return Object.fromEntries(
+        TOKEN_TYPES.map((type) => [type, Math.max(...rates.map((rate) => rate[type]))])
+      ) as Rates
     }
   }
 

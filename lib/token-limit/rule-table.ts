@@ -5,7 +5,7 @@ import type { CallFacts } from '../engine/call.js'
 import { compileGlobs } from './glob.js'
 
 /** Why a condition could be found neither true nor false. */
-export type Undecided = 'expression_failed' | 'model_unreadable'
+export type Undecided = 'expression_failed' | 'model_missing' | 'model_unreadable'
 
 type Condition = (call: CallFacts) => boolean | Undecided
 
@@ -36,7 +36,7 @@ export class RuleTable<Rule extends { readonly config: RuleConfig }> {
   }
 
   /**
-   * A rule whose expression fails is passed over, but then no match is not "unlimited". An unreadable
+   * A rule that cannot be decided is passed over, but then no match is not "unlimited". An unreadable
    * model stops the search, or a malformed body would be a way into a more generous rule.
    */
   find(call: CallFacts): Rule | Undecided | undefined {
@@ -47,7 +47,7 @@ export class RuleTable<Rule extends { readonly config: RuleConfig }> {
         if (position > foundAt) break
         const verdict = evaluate(conditions, call)
         if (verdict === false || (verdict !== true && rule.config.enforcement === 'shadow')) continue
-        if (verdict === 'expression_failed') found ??= verdict
+        if (verdict === 'expression_failed' || verdict === 'model_missing') found ??= verdict
         else {
           found = verdict === true ? rule : verdict
           foundAt = position
@@ -110,12 +110,17 @@ function compileConditions({
   }
   if (models) {
     const matches = compileGlobs(models)
-    conditions.push(({ model, hidesModel }) =>
-      hidesModel ? 'model_unreadable' : model !== undefined && matches(model.toLowerCase())
+    conditions.push(
+      (call) => modelProblem(call) ?? (call.model !== undefined && matches(call.model.toLowerCase()))
     )
   }
   if (expression) conditions.push((call) => evaluateExpression(expression, call))
   return conditions
+}
+
+function modelProblem(call: CallFacts): Undecided | undefined {
+  if (call.hidesModel) return 'model_unreadable'
+  return call.model === undefined && call.runsModel ? 'model_missing' : undefined
 }
 
 /** A class, because a getter in an object literal would keep each call alive until a full garbage collection. */
@@ -124,7 +129,6 @@ class Variables implements ExpressionInput {
   readonly path: string
   readonly model: string
   readonly subject: string
-  readonly attributes: ExpressionInput['attributes']
   readonly #call: CallFacts
 
   constructor(call: CallFacts) {
@@ -133,20 +137,24 @@ class Variables implements ExpressionInput {
     this.path = comparablePath(call.path)
     this.model = call.model?.toLowerCase() ?? ''
     this.subject = call.identity.subject ?? ''
-    this.attributes = call.identity.attributes
+  }
+
+  get attributes(): ExpressionInput['attributes'] {
+    return new Map(Object.entries(this.#call.identity.attributes))
   }
 
   get headers(): ExpressionInput['headers'] {
     const call = this.#call
-    return Object.fromEntries(Object.keys(call.headers).map((name) => [name, call.firstHeader(name) ?? '']))
+    return new Map(Object.keys(call.headers).map((name) => [name, call.firstHeader(name) ?? '']))
   }
 }
 
 function evaluateExpression(expression: Expression, call: CallFacts): boolean | Undecided {
-  if (expression.readsModel && call.hidesModel) return 'model_unreadable'
+  const problem = expression.readsModel ? modelProblem(call) : undefined
+  if (problem === 'model_unreadable') return problem
   try {
     const result = expression.evaluate(new Variables(call))
-    return typeof result === 'boolean' ? result : 'expression_failed'
+    return typeof result === 'boolean' ? result || (problem ?? false) : 'expression_failed'
   } catch {
     // The error is not logged: its text may quote a header or an identity.
     return 'expression_failed'

@@ -45,6 +45,8 @@ export class Rule {
   readonly algorithm: string
   readonly estimator: Estimator
   readonly needsBody: boolean
+  /** A key or a price depends on the model. */
+  readonly needsModel: boolean
   /** A request without a subject is sure to be refused. */
   readonly needsSubject: boolean
   /** A shadow rule that draws on no other budget refuses nothing at all. */
@@ -97,7 +99,8 @@ export class Rule {
     const needsPrice = allConfigs.some(({ unit }) => unit === 'usd')
     const recordsModel = (filter.config.records ?? engine.options.onUsage) !== undefined
     const keysOnModel = allConfigs.some(({ key }) => key.some(({ kind }) => kind === 'model'))
-    this.needsBody = this.estimator.needsBody || needsPrice || recordsModel || keysOnModel || !!config.clamp
+    this.needsModel = needsPrice || keysOnModel
+    this.needsBody = this.estimator.needsBody || this.needsModel || recordsModel || !!config.clamp
     this.needsSubject = this.budgets.some(
       ({ enforcement, config }) => enforcement !== 'shadow' && requiredSubject(config.key)
     )

@@ -22,6 +22,10 @@ const UNMATCHED: Readonly<Record<Undecided | 'none', Rejection>> = {
     message:
       'No token budget covers this request: the CEL expression of a rule could not be evaluated for it.'
   },
+  model_missing: {
+    status: 400,
+    message: 'The token budget depends on the model, and this request names none.'
+  },
   model_unreadable: {
     status: 400,
     message:
@@ -39,6 +43,7 @@ export class TokenLimit implements Filter {
   private readonly table: RuleTable<Rule>
   private readonly matchesOnModel: boolean
   private readonly readsIdentity: boolean
+  private readonly alwaysNeedsSubject: boolean
 
   constructor(
     readonly config: TokenLimitConfig,
@@ -67,6 +72,7 @@ export class TokenLimit implements Filter {
     const keysOn = (kind: string): boolean =>
       budgets.some(({ key }) => key.some((part) => part.kind === kind))
     this.matchesOnModel = matches.some(({ models, expression }) => models ?? expression?.readsModel)
+    this.alwaysNeedsSubject = this.rules.every(({ needsSubject }) => needsSubject)
     this.reads = {
       subject: keysOn('subject'),
       attributes:
@@ -85,7 +91,11 @@ export class TokenLimit implements Filter {
     return andThen(call.identify(), () => {
       if (call.precedesAuthentication && this.readsIdentity && isAnonymous(call)) return refuseTooEarly(call)
       if (!this.matchesOnModel) return this.applyRule(call)
-      return andThen(call.readBody(this.config.bodyLimits), () => this.applyRule(call))
+      // Whichever rule it met would answer 401, so a stranger's body is not worth buffering.
+      if (this.alwaysNeedsSubject && call.identity.subject === undefined && call.method === 'POST') {
+        return new RuleAdmission(this.rules[0]!, call).run()
+      }
+      return andThen(call.readModel(this.config.bodyLimits), () => this.applyRule(call))
     })
   }
 

@@ -27,6 +27,7 @@ t.test('an empty body has no facts but its size', async (t) => {
     background: false,
     modelIsAmbiguous: false,
     capFields: [],
+    toolModels: [],
     usesStoredContext: false,
     lowestCap: 1
   })

@@ -95,7 +95,7 @@ for (const [protocol, { server, call }] of Object.entries(CLIENTS)) {
     const { response } = await streamPart(proxy, client, openaiChatStream({ texts, usage }), 201)
     client.leave()
     await proxy.noticedLeaving()
-    proxy.clock.advance(250)
+    proxy.clock.advance(2000)
     await once(response, 'close')
     await proxy.expectCharge({ input: INPUT, source: 'approximated', within: [INPUT + 150, INPUT + 300] })
     t.equal(await proxy.metric('usage_missing_total', { reason: 'interrupted' }), 1)
@@ -103,7 +103,7 @@ for (const [protocol, { server, call }] of Object.entries(CLIENTS)) {
 
   t.test(`${protocol}: hanging up after the last delta costs the real usage`, async (t) => {
     const endings = [
-      ['before the finish marker', openaiChatStream, -3, 0],
+      ['before the finish marker', openaiChatStream, -3, 1900],
       ['after the finish marker, with the usage slow to come', openaiChatStream, -2, 5000],
       ["before Anthropic's final count", anthropicStream, -2, 0]
     ]
@@ -175,6 +175,20 @@ t.test('HTTP/2: where the proxy discards the late answer, the estimate stays', a
   await until(() => proxy.logs.some(({ msg }) => msg === 'response received'))
   proxy.clock.advance(30_000)
   await proxy.expectCharge({ cost: ESTIMATE })
+})
+
+t.test('a stream that goes on after its client has left is cancelled without the longer wait', async (t) => {
+  const proxy = await proxyFor(t)
+  const client = CLIENTS['HTTP/1.1'].call(proxy.url)
+  const stream = openaiChatStream({ texts, usage })
+  const { response } = await streamPart(proxy, client, stream, 5)
+  client.leave()
+  await proxy.noticedLeaving()
+  await new Promise((resolve) => response.write(stream.chunks[5], resolve))
+  // A round trip over the same loopback, so that the proxy has read what was written before it.
+  await proxy.post({ max_tokens: 1e9 })
+  proxy.clock.advance(250)
+  t.has(proxy.records, [{ source: 'approximated' }])
 })
 
 t.test('usage that comes after the call was given up on is charged on top', async (t) => {

@@ -67,6 +67,7 @@ t.test('a path spelt another way meets the same rule', async (t) => {
     '/v1/x/%2e%2e/chat/completions',
     '/V1/Chat/Completions/',
     '/v1/chat/completions;a=1',
+    '/v1/;a/chat/x/..;b/completions/;c',
     '/v1/images/generations'
   ]
   for (const path of spellings) t.equal(await ruleFor({ path }), 'listed', path)

@@ -127,7 +127,7 @@ t.test("a handler's stream is stopped when the client leaves", async (t) => {
   )
   const request = open(url, { body: {} }).on('response', () => request.destroy())
   await until(() => clock.hasTimer(250, 30_000, 600_000))
-  clock.advance(250)
+  clock.advance(2000)
   t.ok(source.destroyed)
   t.has(await settled(), [{ source: 'approximated' }])
 })

@@ -27,6 +27,10 @@ class SimulatedCall {
   headers = {}
   identity = NO_IDENTITY
   model = 'claude-sonnet-4-5'
+  namedModel = this.model
+  runsModel = true
+  hasProxy = true
+  hidesUsage = false
   log = log
 
   constructor({ bytes, cap }, hidesCap) {
@@ -43,6 +47,8 @@ class SimulatedCall {
   attach = (ticket) => (this.ticket = ticket)
   identify() {}
   readBody() {}
+  readModel() {}
+  askForUsage() {}
   dropClientHeaders() {}
   report() {}
 }

@@ -23,8 +23,9 @@ export class Audit {
       if (call.scene.rule === 'doomed') this.#charges.push({ call, ...estimateOf(call), source: 'orphan' })
       else this.#checkCall(call, recordsOf.get(call.id))
     }
+    await this.#checkLedger(gateways.find(({ backend }) => !backend))
+    await this.#checkLedger(gateways.find(({ backend }) => backend))
     for (const gateway of gateways) {
-      await this.#checkLedger(gateway)
       await this.#checkMetrics(gateway)
       for (const error of gateway.errors) if (!EXPECTED_ERRORS.test(error)) this.#fault(gateway.name, error)
     }

@@ -10,6 +10,7 @@ const against = 'bare @fastify/http-proxy'
 function withKeys(load, consumers = 1000) {
   return {
     ...load,
+    lighter: load.lighter && withKeys(load.lighter, consumers),
     headers: (n) => ({ ...load.headers(n), authorization: `Bearer ${keyOf(n % consumers)}` })
   }
 }
@@ -48,8 +49,9 @@ export const cases = [
     against: '10 consumers and 1 route',
     goal: { atMost: 1.15 },
     setup() {
-      const peer = { ...ours({ consumers: 10 }), load: withKeys(smallJson(), 10) }
-      return compare(withKeys(smallJson()), { us: ours({ consumers: 10_000, routes: 1000 }), peer }, CPU)
+      // The same ten callers on both sides, so that only the file differs.
+      const sides = { us: ours({ consumers: 10_000, routes: 1000 }), peer: ours({ consumers: 10 }) }
+      return compare(withKeys(smallJson(), 10), sides, CPU)
     }
   },
   {

@@ -60,7 +60,7 @@ The admin API and page are on when PRAXIS_ADMIN_TOKEN is set.`,
         () => {}
       )
     process.on('SIGHUP', reload)
-    const stopSignal = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve))
+    const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).once('SIGINT', resolve))
     const unwatch = values.watch ? watch(file, reload) : undefined
 
     const gateway = await starting

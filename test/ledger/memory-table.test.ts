@@ -143,3 +143,18 @@ t.test('closing leaves no timer, even after a late settlement', async (t) => {
   await f.settle(admission, 0)
   t.equal(f.clock.pendingTimers(), 0)
 })
+
+t.test('rows that move into the gaps of a large table keep their usage and leave on time', async (t) => {
+  const { ledger, clock, open } = memory()
+  const account = open(tokenBucket(1), { capacity: 1000 })
+  const keys = Array.from({ length: 60_000 }, (_, i) => ({ ...account, key: `key-${i}` }))
+  const owedAtFirst = (i) => 100 * (1 + (i % 6))
+  keys.forEach((key, i) => ledger.charge([hold(key, owedAtFirst(i))]))
+  clock.advance(10 * SECOND)
+  for (let round = 1; round <= 6; round++) {
+    clock.advance(100 * SECOND)
+    const owed = (i) => Math.max(0, owedAtFirst(i) - 100 * round - 10)
+    t.equal(account.budget.activeKeys, 60_000 - round * 10_000)
+    t.equal(keys.filter((key, i) => ledger.read(key).used !== owed(i)).length, 0)
+  }
+})

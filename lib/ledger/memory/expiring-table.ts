@@ -1,10 +1,10 @@
 import type { Clock } from '../../clock.js'
-import { hashOf, NOT_FOUND } from './key-index.js'
+import { hashOf } from './hash.js'
 import { Row } from './row.js'
-import { Shard } from './shard.js'
+import { NOT_FOUND, Shard } from './shard.js'
 
 /** Growing a million rows in one piece would stop the process for tens of milliseconds. */
-const SHARD_BITS = 6
+const SHARDS = 256
 const ROWS_PER_SWEEP = 1024
 const SWEEP_INTERVAL_MS = 1000
 
@@ -14,7 +14,7 @@ const SWEEP_INTERVAL_MS = 1000
  */
 export class ExpiringTable {
   size = 0
-  private readonly shards = new Array<Shard | undefined>(2 ** SHARD_BITS).fill(undefined)
+  private readonly shards = new Array<Shard | undefined>(SHARDS).fill(undefined)
   /** Its first row stands in for any key that is not stored. */
   private readonly scratch: Shard
   /** Changes whenever rows may have moved. */
@@ -79,11 +79,11 @@ export class ExpiringTable {
     this.shards.forEach((shard, number) => {
       if (shard === undefined) return
       if (shard.dueAt <= now && work > 0) {
-        this.size -= shard.keys.length
+        this.size -= shard.size
         work = shard.sweep(now, work, (at) => this.msLeft(new Row(shard.keys[at]!, shard, at, layout), now))
-        this.size += shard.keys.length
+        this.size += shard.size
       }
-      if (shard.keys.length === 0) this.shards[number] = undefined
+      if (shard.size === 0) this.shards[number] = undefined
       else dueAt = Math.min(dueAt, shard.dueAt)
     })
     this.dueAt = dueAt
@@ -134,6 +134,8 @@ export class ExpiringTable {
   }
 }
 
+/** The last shard gets twice as many keys as the first, so that they do not all have to grow at the same moment. */
 function shardNumber(hash: number): number {
-  return hash >>> (32 - SHARD_BITS)
+  const share = (hash >>> 16) / 2 ** 16
+  return ((share * (4 - share) * SHARDS) / 3) | 0
 }

@@ -23,7 +23,7 @@ export class Row {
     this.position = position
     this.layout = layout
     this.cells = shard.cells
-    this.offset = position * shard.width
+    this.offset = shard.offsetOf(position)
   }
 
   get(cell: number): number {

@@ -1,40 +1,57 @@
-import { hashOf, KeyIndex } from './key-index.js'
-
 const LEAST_CAPACITY = 2
+const MOST_LOAD = 0.8
 /** Expiry is tracked by block of rows, which costs a request one comparison and a key no memory. */
 const BLOCK_BITS = 4
 
-/** Rows of `width` numbers by key, packed with no gaps, so a row is no work for the garbage collector. */
+export const NOT_FOUND = -1
+
+type Rows = Pick<Shard, 'keys' | 'lists' | 'cells' | 'blockDueAts'>
+
+/**
+ * Rows of numbers by key, in one typed array, so a row is no work for the garbage collector. A row sits where its
+ * key's hash points, or at the next free position. So finding it reads neither an index nor another key, and such
+ * reads are most of a look-up once a table outgrows the processor's cache.
+ */
 export class Shard {
-  keys: string[] = []
+  size = 0
+  /** Undefined at a free position. */
+  keys!: (string | undefined)[]
   /** For each row, the numbers that do not fit a fixed width. */
-  lists: (number[] | undefined)[] = []
-  cells: Float64Array
+  lists!: (number[] | undefined)[]
+  /** For each row, its key's hash and then its numbers. */
+  cells!: Float64Array
   /** No row expires before this. */
   dueAt = Infinity
-  private blockDueAts: number[] = []
-  private index = new KeyIndex(LEAST_CAPACITY)
+  blockDueAts!: Float64Array
+  private readonly stride: number
+  /** The capacity, which is a power of two, less one. */
+  private mask = 0
 
-  constructor(readonly width: number) {
-    this.cells = new Float64Array(LEAST_CAPACITY * width)
+  constructor(width: number) {
+    this.stride = width + 1
+    this.allocate(LEAST_CAPACITY)
   }
 
-  private get capacity(): number {
-    return this.cells.length / this.width
+  /** Where a row's numbers start in `cells`. */
+  offsetOf(position: number): number {
+    return position * this.stride + 1
   }
 
   find(key: string, hash: number): number {
-    return this.index.find(this.keys, key, hash)
+    const { keys, cells, mask, stride } = this
+    for (let position = hash & mask; ; position = (position + 1) & mask) {
+      const found = keys[position]
+      if (found === undefined) return NOT_FOUND
+      if (cells[position * stride] === hash && found === key) return position
+    }
   }
 
   /** Adds a row of zeros that never expires, and returns its position. */
   add(key: string, hash: number): number {
-    const position = this.keys.length
-    if (position === this.capacity) this.resize(position * 2)
-    this.keys.push(key)
-    this.lists.push(undefined)
-    this.index.add(hash, position)
-    if (position % 2 ** BLOCK_BITS === 0) this.blockDueAts[position >> BLOCK_BITS] = Infinity
+    if (++this.size > this.keys.length * MOST_LOAD) this.resize(this.keys.length * 2)
+    const position = this.freePosition(hash)
+    this.keys[position] = key
+    this.cells[position * this.stride] = hash
     return position
   }
 
@@ -53,58 +70,81 @@ export class Shard {
   /** Looks at about `work` rows that may have expired, and returns how much of the work is left. */
   sweep(now: number, work: number, msLeft: (position: number) => number): number {
     const { blockDueAts } = this
-    let dueAt = Infinity
-    // Backwards, so that the row which fills a gap needs no looking at.
-    for (let block = (this.keys.length - 1) >> BLOCK_BITS; block >= 0; block--) {
-      if (blockDueAts[block]! <= now) {
-        if (work <= 0) return work
-        work -= this.sweepBlock(block, now, msLeft)
-      }
-      dueAt = Math.min(dueAt, blockDueAts[block]!)
+    for (let block = 0; block < blockDueAts.length; block++) {
+      if (blockDueAts[block]! > now) continue
+      if (work <= 0) return work
+      work -= this.sweepBlock(block, now, msLeft)
     }
-    this.dueAt = dueAt
-    while (this.capacity > LEAST_CAPACITY && this.keys.length * 4 <= this.capacity)
-      this.resize(this.capacity / 2)
+    this.dueAt = blockDueAts.reduce((soonest, dueAt) => Math.min(soonest, dueAt))
+    let capacity = this.keys.length
+    while (capacity > LEAST_CAPACITY && this.size * 4 <= capacity) capacity /= 2
+    if (capacity < this.keys.length) this.resize(capacity)
     return work
   }
 
+  /** Returns the number of rows that it looked at. */
   private sweepBlock(block: number, now: number, msLeft: (position: number) => number): number {
-    const start = block << BLOCK_BITS
     const end = Math.min(this.keys.length, (block + 1) << BLOCK_BITS)
-    this.blockDueAts[block] = Infinity
-    for (let position = end - 1; position >= start; position--) {
-      const ms = msLeft(position)
-      if (ms > 0) this.expireBy(position, now + ms)
-      else this.remove(position)
+    let dueAt = Infinity
+    let rows = 0
+    for (let position = block << BLOCK_BITS; position < end; position++) {
+      // Another row may take the place of one that is removed.
+      while (this.keys[position] !== undefined) {
+        rows++
+        const ms = msLeft(position)
+        if (ms <= 0) this.remove(position)
+        else {
+          dueAt = Math.min(dueAt, now + ms)
+          break
+        }
+      }
     }
-    return end - start
+    this.blockDueAts[block] = dueAt
+    return rows
   }
 
-  /** The last row takes its place. */
-  private remove(position: number): void {
-    const { keys, lists, cells, width } = this
-    const last = keys.length - 1
-    this.index.remove(hashOf(keys[position]!), position)
-    if (position < last) {
-      this.index.move(hashOf(keys[last]!), last, position)
-      keys[position] = keys[last]!
-      lists[position] = lists[last]
-      cells.copyWithin(position * width, last * width, (last + 1) * width)
-      this.expireBy(position, this.blockDueAts[last >> BLOCK_BITS]!)
+  private remove(removed: number): void {
+    const { keys, cells, mask, stride } = this
+    let gap = removed
+    // A search stops at a gap, so each later row that would be cut off from where its hash points moves into it.
+    for (let position = (gap + 1) & mask; keys[position] !== undefined; position = (position + 1) & mask) {
+      if (((position - cells[position * stride]!) & mask) < ((position - gap) & mask)) continue
+      this.copyRow(this, position, gap)
+      gap = position
     }
-    keys.pop()
-    lists.pop()
-    cells.fill(0, last * width, (last + 1) * width)
+    keys[gap] = this.lists[gap] = undefined
+    cells.fill(0, gap * stride, (gap + 1) * stride)
+    this.size--
+  }
+
+  private freePosition(hash: number): number {
+    let position = hash & this.mask
+    while (this.keys[position] !== undefined) position = (position + 1) & this.mask
+    return position
+  }
+
+  private copyRow(source: Rows, from: number, to: number): void {
+    const { cells, stride } = this
+    this.keys[to] = source.keys[from]
+    this.lists[to] = source.lists[from]
+    for (let cell = 0; cell < stride; cell++) cells[to * stride + cell] = source.cells[from * stride + cell]!
+    this.expireBy(to, source.blockDueAts[from >> BLOCK_BITS]!)
   }
 
   private resize(capacity: number): void {
-    const cells = new Float64Array(capacity * this.width)
-    cells.set(this.cells.subarray(0, this.keys.length * this.width))
-    this.cells = cells
-    this.index = new KeyIndex(capacity, this.index)
-    // An array that was popped keeps its memory, and a copy has none to spare.
-    this.keys = this.keys.slice()
-    this.lists = this.lists.slice()
-    this.blockDueAts = this.blockDueAts.slice(0, (capacity >> BLOCK_BITS) + 1)
+    const { keys, lists, cells, blockDueAts } = this
+    const old = { keys, lists, cells, blockDueAts }
+    this.allocate(capacity)
+    for (let from = 0; from < keys.length; from++) {
+      if (keys[from] !== undefined) this.copyRow(old, from, this.freePosition(cells[from * this.stride]!))
+    }
+  }
+
+  private allocate(capacity: number): void {
+    this.mask = capacity - 1
+    this.keys = new Array<undefined>(capacity).fill(undefined)
+    this.lists = this.keys.slice() as undefined[]
+    this.cells = new Float64Array(capacity * this.stride)
+    this.blockDueAts = new Float64Array((this.mask >> BLOCK_BITS) + 1).fill(Infinity)
   }
 }

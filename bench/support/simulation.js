@@ -7,7 +7,7 @@ import { describeEndpoint } from '../../dist/lib/api/endpoint.js'
 import { readFilter } from '../../dist/lib/config/filter.js'
 import { Place } from '../../dist/lib/config/place.js'
 import { Engine } from '../../dist/lib/engine/engine.js'
-import { NO_IDENTITY } from '../../dist/lib/engine/identity.js'
+import { NO_IDENTITY } from '../../dist/lib/core/identity.js'
 import { seededRandom } from './workloads.js'
 
 const { manualClock } = await tsImport('../../test/support/clock.ts', import.meta.url)

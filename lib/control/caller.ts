@@ -1,6 +1,6 @@
 import { keyPart, type KeyPart } from '../config/key.js'
-import type { Attributes } from '../engine/call.js'
-import { toIdentity } from '../engine/identity.js'
+import type { Attributes } from '../core/call.js'
+import { toIdentity } from '../core/identity.js'
 import type { Account } from '../ledger/ledger.js'
 import { resolveAccount } from '../token-limit/accounts.js'
 import { LONGEST_KEY_PART, resolveKey, type KeyFacts } from '../token-limit/key.js'

@@ -3,7 +3,7 @@ import { budgetQuery, overrideChange, usageChange } from '../../schemas/admin.js
 import { readAmount } from '../config/budget.js'
 import { toMilliseconds } from '../config/duration.js'
 import type { Engine } from '../engine/engine.js'
-import { asLedgerError } from '../engine/store-failure.js'
+import { asLedgerError } from '../core/store-failure.js'
 import type { Account, Answer, Ledger } from '../ledger/ledger.js'
 import type { Rule, RuleBudget } from '../token-limit/rule.js'
 import { Caller } from './caller.js'

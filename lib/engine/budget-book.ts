@@ -1,19 +1,9 @@
 import type { BackendConfig } from '../config/backend.js'
 import { DAY_MS } from '../config/duration.js'
 import { formatPath, type Place } from '../config/place.js'
-import type { Algorithm, Budget, BudgetEvents, BudgetSpec, Ledger } from '../ledger/ledger.js'
+import type { BudgetSource } from '../core/services.js'
+import type { Algorithm, Budget } from '../ledger/ledger.js'
 import type { Engine } from './engine.js'
-
-/** Where one filter gets its budgets. */
-export interface BudgetSource {
-  readonly filterId: string
-  readonly ledger: Ledger
-  readonly failsOpen: boolean
-  /** `rule` is empty for a budget that belongs to the whole filter. */
-  open(rule: string, name: string, spec: Omit<BudgetSpec, 'id'>, events?: BudgetEvents): Budget
-  /** On a shared store, as Praxis's dashboards expect, those of the whole namespace and algorithm. */
-  openReservations(budget: Budget): number
-}
 
 /** Gives each budget of a configuration its identity, and sees that no two declarations share one. */
 export class BudgetBook {
@@ -35,7 +25,7 @@ export class BudgetBook {
         const id = JSON.stringify([filterId, rule, name])
         this.claim(`${store?.namespace ?? ''}${id}`, place)
         if (!store && outlastsRestarts(spec.algorithm)) {
-          this.engine.options.log.warn(
+          this.engine.log.warn(
             { filter: filterId, rule, budget: name },
             'this budget spans a day or more but is kept in memory, so a restart resets it; use a valkey backend to keep it'
           )

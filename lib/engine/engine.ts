@@ -1,8 +1,8 @@
 import { register, type Registry } from 'prom-client'
 import { systemClock, type Clock } from '../clock.js'
 import { Metrics } from '../telemetry/metrics.js'
-import type { UsageRecord } from '../token-limit/usage-record.js'
-import type { Call, Logger } from './call.js'
+import type { Services } from '../core/services.js'
+import type { Logger } from '../logger.js'
 import { FilterSet } from './filter-set.js'
 import { Ledgers, type HostClient } from './ledgers.js'
 import { OpenCalls } from './open-calls.js'
@@ -12,14 +12,16 @@ export interface EngineOptions {
   readonly registry?: Registry | undefined
   readonly clock?: Clock | undefined
   readonly hostClient?: HostClient | undefined
-  readonly onUsage?: ((record: UsageRecord, call: Call) => unknown) | undefined
+  readonly onUsage?: Services['onUsage']
 }
 
 /** How long closing waits for answers that are still due, and then as long again for the store. */
 const CLOSE_DEADLINE_MS = 5000
 
 /** Everything that outlives a configuration: ledgers, metrics and the calls in flight. */
-export class Engine {
+export class Engine implements Services {
+  readonly log: Logger
+  readonly onUsage: Services['onUsage']
   readonly clock: Clock
   readonly metrics: Metrics
   readonly ledgers: Ledgers
@@ -28,6 +30,8 @@ export class Engine {
   filters = new FilterSet(this)
 
   constructor(readonly options: EngineOptions) {
+    this.log = options.log
+    this.onUsage = options.onUsage
     this.clock = options.clock ?? systemClock
     this.metrics = Metrics.of(options.registry ?? register)
     this.ledgers = new Ledgers({

@@ -2,7 +2,7 @@ import type { FilterConfig } from '../config/filter.js'
 import type { Place } from '../config/place.js'
 import { createRateLimit } from '../rate-limit/rate-limit.js'
 import { TokenLimit } from '../token-limit/token-limit.js'
-import type { Filter, Presenter } from './call.js'
+import type { Filter, Presenter } from '../core/call.js'
 import type { Engine } from './engine.js'
 import { BudgetBook } from './budget-book.js'
 

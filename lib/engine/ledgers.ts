@@ -4,7 +4,7 @@ import type { Ledger } from '../ledger/ledger.js'
 import { MemoryLedger } from '../ledger/memory/memory-ledger.js'
 import type { Connection } from '../ledger/valkey/options.js'
 import type { Metrics } from '../telemetry/metrics.js'
-import type { Logger } from './call.js'
+import type { Logger } from '../logger.js'
 
 export type HostClient = Extract<Connection, { kind: 'client' }>['client']
 

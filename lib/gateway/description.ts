@@ -2,7 +2,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { RE2JS } from 're2js'
 import type { TokenLimitConfig } from '../config/token-limit.js'
-import type { Identity, Rejection } from '../engine/call.js'
+import type { Identity, Rejection } from '../core/call.js'
 import type { Engine } from '../engine/engine.js'
 import type { FilterSet } from '../engine/filter-set.js'
 import type { Answer } from '../ledger/ledger.js'

@@ -1,7 +1,7 @@
 import { Registry } from 'prom-client'
 import type { Environment } from '../config/env.js'
 import type { Fault, Place } from '../config/place.js'
-import type { Logger } from '../engine/call.js'
+import type { Logger } from '../logger.js'
 import { Engine } from '../engine/engine.js'
 import type { Description } from './description.js'
 import { fieldsOf, type FileFault, type Warn } from './file/faults.js'

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
-import type { Ending, Ticket } from '../engine/call.js'
+import type { Ending, Ticket } from '../core/call.js'
 import type { Engine } from '../engine/engine.js'
 import { NOT_OPEN, type OpenCall } from '../engine/open-calls.js'
 import type { UsageEventFilter } from '../usage/usage-event-filter.js'

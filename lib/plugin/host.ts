@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { PraxisControl } from '../control/control.js'
 import { Engine } from '../engine/engine.js'
-import { NO_IDENTITY, toIdentity } from '../engine/identity.js'
+import { NO_IDENTITY, toIdentity } from '../core/identity.js'
 import type { HostClient } from '../engine/ledgers.js'
 import { toUsage } from '../usage/normalize.js'
 import type { FastifyCall, Host } from './fastify-call.js'

@@ -3,7 +3,7 @@ import type { Registry } from 'prom-client'
 import type { FilterOptions } from '../../schemas/types.js'
 import type { Clock } from '../clock.js'
 import type { HostClient } from '../engine/ledgers.js'
-import type { UsageRecord } from '../token-limit/usage-record.js'
+import type { UsageRecord } from '../core/usage-record.js'
 import type { Usage } from '../usage/usage.js'
 
 type MaybeAsync<T> = T | PromiseLike<T>

@@ -8,7 +8,7 @@ import {
 } from '../api/body-edits.js'
 import { parsedBodyFacts, readBodyFacts } from '../api/body-facts.js'
 import type { Api, BodyFacts } from '../api/call.js'
-import type { Body, Rejection } from '../engine/call.js'
+import type { Body, Rejection } from '../core/call.js'
 import { MOST_MEMBERS, TooManyMembers } from '../json/json-bytes.js'
 import type { Answer } from '../ledger/ledger.js'
 import { declaredLength, isMultipart } from '../token-limit/demand.js'

@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import { ConfigError, type Fault } from '../config/place.js'
-import type { Filter } from '../engine/call.js'
+import type { Filter } from '../core/call.js'
 import type { Host } from './fastify-call.js'
 import { NO_FILTERS, type Plan, type RoutePlans, type RouteSite } from './route-plans.js'
 import { callOf, runFilters } from './run-filters.js'

@@ -2,7 +2,7 @@ import { routeConfig } from '../../schemas/options.js'
 import { readFilter } from '../config/filter.js'
 import { Place, type Fault } from '../config/place.js'
 import { validate } from '../config/validate.js'
-import type { Filter } from '../engine/call.js'
+import type { Filter } from '../core/call.js'
 import type { Engine } from '../engine/engine.js'
 import { TokenLimit } from '../token-limit/token-limit.js'
 import type { PraxisRateLimitOptions } from './options.js'
@@ -82,7 +82,7 @@ export class RoutePlans {
     const filter = await engine.filters.add({ config, scope, place })
     for (const option of ['subject', 'attributes'] as const) {
       if (filter instanceof TokenLimit && filter.reads[option] && !this.options[option]) {
-        engine.options.log.warn(
+        engine.log.warn(
           { filter: filter.source.filterId },
           `this filter needs the caller's ${option}, but the plugin has no "${option}" option`
         )

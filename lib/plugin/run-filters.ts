@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import { errorResponse } from '../api/error-body.js'
-import type { Filter, Rejection } from '../engine/call.js'
+import type { Filter, Rejection } from '../core/call.js'
 import { FastifyCall, type Host } from './fastify-call.js'
 
 export const CALL = Symbol('praxis.call')

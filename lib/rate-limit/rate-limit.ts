@@ -1,20 +1,13 @@
 import type { Clock } from '../clock.js'
 import type { RateLimitConfig } from '../config/filter.js'
-import { addressKey } from '../engine/address.js'
-import type { BudgetSource } from '../engine/budget-book.js'
-import {
-  LONGEST_RETRY_SECONDS,
-  STORE_FAILURE,
-  type Call,
-  type Filter,
-  type Presenter
-} from '../engine/call.js'
-import type { Engine } from '../engine/engine.js'
+import { addressKey } from '../core/address.js'
+import type { BudgetSource, Services } from '../core/services.js'
+import { LONGEST_RETRY_SECONDS, STORE_FAILURE, type Call, type Filter, type Presenter } from '../core/call.js'
 import type { Denial, Grant } from '../ledger/ledger.js'
 import { RequestLimit } from './request-limit.js'
 
 /** The `rate_limit` filter: one token bucket for everyone, or one for each address. */
-export function createRateLimit(config: RateLimitConfig, source: BudgetSource, engine: Engine): Filter {
+export function createRateLimit(config: RateLimitConfig, source: BudgetSource, services: Services): Filter {
   const budget = source.open('', config.mode, {
     unit: 'requests',
     algorithm: { kind: 'token_bucket', refillPerSecond: config.ratePerSecond },
@@ -25,11 +18,11 @@ export function createRateLimit(config: RateLimitConfig, source: BudgetSource, e
   })
   return new RequestLimit({
     source,
-    metrics: engine.metrics,
+    metrics: services.metrics,
     limits: [{ budget, capacity: config.burst }],
     keyOf: config.mode === 'global' ? () => '' : (call) => addressKey(call.ip, config.ipv6Prefix),
     shadow: config.shadow,
-    presenter: bucketPresenter(config, engine.clock)
+    presenter: bucketPresenter(config, services.clock)
   })
 }
 

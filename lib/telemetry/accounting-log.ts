@@ -1,5 +1,5 @@
 import type { LogLevel } from '../config/token-limit.js'
-import type { Logger } from '../engine/call.js'
+import type { Logger } from '../logger.js'
 import type { LedgerFault } from '../ledger/ledger.js'
 
 const target = 'praxis_ai::token_rate_limit::accounting'

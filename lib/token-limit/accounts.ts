@@ -1,6 +1,6 @@
 import type { CapacityTable } from '../config/budget.js'
 import type { KeyPart } from '../config/key.js'
-import type { Attributes, Rejection } from '../engine/call.js'
+import type { Attributes, Rejection } from '../core/call.js'
 import type { Account } from '../ledger/ledger.js'
 import { LONGEST_KEY_PART, resolveKey, type KeyFacts, type KeyFailure } from './key.js'
 import type { RuleBudget } from './rule.js'

@@ -1,7 +1,7 @@
 import { reportsUsageOnRequest } from '../api/body-edits.js'
-import { andThen } from '../engine/answer.js'
-import type { Call, Rejection } from '../engine/call.js'
-import { asLedgerError, mayFailOpen } from '../engine/store-failure.js'
+import { andThen } from '../core/answer.js'
+import type { Call, Rejection } from '../core/call.js'
+import { asLedgerError, mayFailOpen } from '../core/store-failure.js'
 import type { Admission, Answer, Denial, Grant, Reservation } from '../ledger/ledger.js'
 import { DecisionSpan } from '../telemetry/decision-span.js'
 import type { Problem } from './accounts.js'
@@ -10,7 +10,7 @@ import { TokenTicket } from './ticket.js'
 import { mayRunInBackground, unmeteredKind, unmeteredProblem } from './unmetered.js'
 import { setOverQuotaHeaders, setTierHeaders } from './upstream-headers.js'
 import type { Rule } from './rule.js'
-import type { Decision } from './usage-record.js'
+import type { Decision } from '../core/usage-record.js'
 
 type Verdict = Rejection | undefined
 

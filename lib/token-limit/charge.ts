@@ -1,5 +1,5 @@
 /** What each way of ending costs. */
-import type { Ending } from '../engine/call.js'
+import type { Ending } from '../core/call.js'
 import type { Unit } from '../ledger/ledger.js'
 import type { MissingReason } from '../telemetry/rule-metrics.js'
 import { observedUsage } from '../usage/observed.js'

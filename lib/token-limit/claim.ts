@@ -1,5 +1,5 @@
-import { andThen } from '../engine/answer.js'
-import type { Call } from '../engine/call.js'
+import { andThen } from '../core/answer.js'
+import type { Call } from '../core/call.js'
 import type { Account, Admission, Answer, Hold } from '../ledger/ledger.js'
 import { resolveAccount, type Problem } from './accounts.js'
 import { estimateCost, outputRate, type Estimate, type Tariff } from './cost.js'

@@ -1,5 +1,5 @@
 import { bindingCap } from '../api/body-edits.js'
-import type { Call } from '../engine/call.js'
+import type { Call } from '../core/call.js'
 
 /** What a request asks of the model, as far as it has been read. */
 export interface Demand {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import type { KeyPart } from '../config/key.js'
-import { addressKey } from '../engine/address.js'
-import type { CallFacts } from '../engine/call.js'
+import { addressKey } from '../core/address.js'
+import type { CallFacts } from '../core/call.js'
 
 export const LONGEST_KEY_PART = 2048
 

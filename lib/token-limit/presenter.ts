@@ -5,7 +5,7 @@ import {
   type Call,
   type Presenter,
   type Rejection
-} from '../engine/call.js'
+} from '../core/call.js'
 import type { Denial, Hold, Standing, Unit } from '../ledger/ledger.js'
 import type { RuleBudget } from './rule.js'
 
@@ -60,7 +60,10 @@ function explain(owner: string, hold: Hold, { refusal, standings }: Denial): Rej
     Math.max(1, Math.ceil(waitMs / 1000)),
     onlyHolds ? HOLDS_RETRY_SECONDS : Infinity
   )
-  const isFinal = retryAfterSeconds > LONGEST_RETRY_SECONDS
+  // A window of a minute can take a second longer to clear, and is still worth waiting for.
+  const isShortWindow =
+    algorithm.kind === 'sliding_window' && algorithm.windowMs <= LONGEST_RETRY_SECONDS * 1000
+  const isFinal = retryAfterSeconds > LONGEST_RETRY_SECONDS && !isShortWindow
   let cause = `This request needs ${needed}, and ${owner} has ${figure(remaining)} of ${figure(capacity)} left.`
   if (reason === 'key_capacity') cause = `There is no room for another caller in ${owner}.`
   else if (reason === 'reservation_capacity' || algorithm.kind === 'concurrency') {

@@ -1,7 +1,7 @@
 import type { Expression, ExpressionInput } from '../config/cel.js'
 import { comparablePath, type MatchConfig } from '../config/match.js'
 import type { RuleConfig } from '../config/rule.js'
-import type { CallFacts } from '../engine/call.js'
+import type { CallFacts } from '../core/call.js'
 import { compileGlobs } from './glob.js'
 
 /** Why a condition could be found neither true nor false. */

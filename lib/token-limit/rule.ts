@@ -1,9 +1,8 @@
 import type { BudgetConfig } from '../config/budget.js'
 import type { RuleConfig } from '../config/rule.js'
 import type { TokenLimitConfig } from '../config/token-limit.js'
-import type { BudgetSource } from '../engine/budget-book.js'
-import type { Presenter } from '../engine/call.js'
-import type { Engine } from '../engine/engine.js'
+import type { BudgetSource, Services } from '../core/services.js'
+import type { Presenter } from '../core/call.js'
 import type { Budget, BudgetEvents, Enforcement } from '../ledger/ledger.js'
 import { AccountingLog } from '../telemetry/accounting-log.js'
 import type { Tally } from '../telemetry/metrics.js'
@@ -28,7 +27,7 @@ export interface RuleBudget {
 export interface FilterParts {
   readonly config: TokenLimitConfig
   readonly source: BudgetSource
-  readonly engine: Engine
+  readonly services: Services
   readonly prices: PriceList | undefined
   /** The filter's own budgets, then the hierarchy. */
   readonly sharedBudgets: readonly RuleBudget[]
@@ -67,8 +66,8 @@ export class Rule {
     readonly filter: FilterParts
   ) {
     const { name, enforcement } = config
-    const { source, engine, sharedBudgets } = filter
-    const { metrics } = engine
+    const { source, services, sharedBudgets } = filter
+    const { metrics } = services
     const { backend } = source.ledger
     const allConfigs = [...config.budgets, ...sharedBudgets.map((shared) => shared.config)]
 
@@ -83,7 +82,7 @@ export class Rule {
 
     const ownBudgets = config.budgets.map((budgetConfig, index): RuleBudget => {
       // All of a rule's holds settle together, so its first budget speaks for them.
-      const events = index === 0 ? budgetEvents(this.metrics, this.log, engine) : undefined
+      const events = index === 0 ? budgetEvents(this.metrics, this.log, services) : undefined
       const budget = openBudget(name, budgetConfig, filter, events)
       return { config: budgetConfig, budget, scope: 'rule', enforcement, levelMetrics: undefined }
     })
@@ -97,7 +96,7 @@ export class Rule {
 
     this.estimator = new Estimator(config.estimation)
     const needsPrice = allConfigs.some(({ unit }) => unit === 'usd')
-    const recordsModel = (filter.config.records ?? engine.options.onUsage) !== undefined
+    const recordsModel = (filter.config.records ?? services.onUsage) !== undefined
     const keysOnModel = allConfigs.some(({ key }) => key.some(({ kind }) => kind === 'model'))
     this.needsModel = needsPrice || keysOnModel
     this.needsBody = this.estimator.needsBody || this.needsModel || recordsModel || !!config.clamp
@@ -106,7 +105,7 @@ export class Rule {
     )
     this.onlyObserves = enforcement === 'shadow' && sharedBudgets.length === 0
     if (config.wait && !this.onlyObserves)
-      this.waitingRoom = new WaitingRoom(config.wait, source.ledger, engine.clock)
+      this.waitingRoom = new WaitingRoom(config.wait, source.ledger, services.clock)
     this.presenter = filter.presenter ?? budgetPresenter(name, this.budgets)
   }
 }
@@ -121,14 +120,14 @@ export function openBudget(
   return source.open(ruleName, name, { unit, algorithm, leaseMs, maxKeys, maxReservations }, events)
 }
 
-export function budgetEvents(metrics: StoreMetrics, log: AccountingLog, engine: Engine): BudgetEvents {
+export function budgetEvents(metrics: StoreMetrics, log: AccountingLog, services: Services): BudgetEvents {
   let confirmed: Tally | undefined
   return {
     orphaned(count) {
-      engine.metrics.counter('reservations', metrics.rule, 'orphaned').value += count
+      services.metrics.counter('reservations', metrics.rule, 'orphaned').value += count
     },
     settled() {
-      confirmed ??= engine.metrics.counter(
+      confirmed ??= services.metrics.counter(
         'backend_reconciliation',
         metrics.rule,
         metrics.backend,
@@ -138,7 +137,7 @@ export function budgetEvents(metrics: StoreMetrics, log: AccountingLog, engine: 
     },
     settlementLost(phase, fault) {
       metrics.storeFailed(fault)
-      log.failure(engine.options.log, phase, fault)
+      log.failure(services.log, phase, fault)
     }
   }
 }

@@ -1,12 +1,12 @@
 import { NANOS_PER_DOLLAR } from '../config/budget.js'
-import type { Ending, Ticket } from '../engine/call.js'
+import type { Ending, Ticket } from '../core/call.js'
 import type { Reservation, Unit } from '../ledger/ledger.js'
 import type { DecisionSpan } from '../telemetry/decision-span.js'
 import type { RuleMetrics } from '../telemetry/rule-metrics.js'
 import type { Usage } from '../usage/usage.js'
 import { amountOf, chargeFor, countsOf, NO_USAGE, type Charge } from './charge.js'
 import type { Claim } from './claim.js'
-import { toStreamEntry, type Decision, type UsageRecord } from './usage-record.js'
+import { toStreamEntry, type Decision, type UsageRecord } from '../core/usage-record.js'
 
 type Amounts = (unit: Unit) => number
 
@@ -27,7 +27,7 @@ export class TokenTicket implements Ticket {
   ) {
     const { allMetrics, filter } = claim.rule
     this.holders = decision === 'admitted' ? allMetrics : this.isWaived ? filter.levelMetrics : []
-    this.admittedAt = filter.engine.clock.now()
+    this.admittedAt = filter.services.clock.now()
   }
 
   get leaseMs(): number {
@@ -44,7 +44,7 @@ export class TokenTicket implements Ticket {
 
   settle(ending: Ending): void {
     const { claim } = this
-    const charge = chargeFor(ending, claim, () => claim.rule.filter.engine.clock.now() - this.admittedAt)
+    const charge = chargeFor(ending, claim, () => claim.rule.filter.services.clock.now() - this.admittedAt)
     if (this.isSettled) return this.topUp(charge)
     this.isSettled = true
     this.assumed = charge.missing && charge
@@ -86,13 +86,13 @@ export class TokenTicket implements Ticket {
 
   private book(reservation: Reservation, amounts: Amounts, record: UsageRecord | undefined): void {
     const { rule, call } = this.claim
-    const { source, config, engine } = rule.filter
+    const { source, config, services } = rule.filter
     source.ledger.settle(
       reservation,
       reservation.holds.map(({ budget }) => amounts(budget.spec.unit)),
       record && config.records && toStreamEntry(record, config.records)
     )
-    const { onUsage } = engine.options
+    const { onUsage } = services
     if (!record || !onUsage) return
     // Within a promise, a throw and a rejection are caught alike.
     new Promise((resolve) => resolve(onUsage(record, call))).catch((err: unknown) => {
@@ -102,10 +102,10 @@ export class TokenTicket implements Ticket {
 
   private record(charge: Charge, counts: Usage, amounts: Amounts): UsageRecord | undefined {
     const { rule, call, tariff, estimatedTokens } = this.claim
-    const { config, engine, source } = rule.filter
-    if (!config.records && !engine.options.onUsage) return undefined
+    const { config, services, source } = rule.filter
+    if (!config.records && !services.onUsage) return undefined
     return {
-      time: engine.clock.wallNow(),
+      time: services.clock.wallNow(),
       request_id: call.id,
       filter: source.filterId,
       rule: rule.config.name,

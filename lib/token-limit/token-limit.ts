@@ -2,10 +2,9 @@ import type { BudgetConfig } from '../config/budget.js'
 import { levelRuleName } from '../config/hierarchy.js'
 import type { TokenLimitConfig } from '../config/token-limit.js'
 import { headerNames } from '../config/upstream-headers.js'
-import { andThen } from '../engine/answer.js'
-import type { BudgetSource } from '../engine/budget-book.js'
-import type { Call, CallFacts, Filter, Presenter, Rejection } from '../engine/call.js'
-import type { Engine } from '../engine/engine.js'
+import { andThen } from '../core/answer.js'
+import type { BudgetSource, Services } from '../core/services.js'
+import type { Call, CallFacts, Filter, Presenter, Rejection } from '../core/call.js'
 import type { Answer, BudgetEvents } from '../ledger/ledger.js'
 import { AccountingLog } from '../telemetry/accounting-log.js'
 import { RuleMetrics, StoreMetrics } from '../telemetry/rule-metrics.js'
@@ -48,16 +47,16 @@ export class TokenLimit implements Filter {
   constructor(
     readonly config: TokenLimitConfig,
     readonly source: BudgetSource,
-    private readonly engine: Engine,
+    private readonly services: Services,
     presenter: Presenter | undefined
   ) {
     const levels = config.hierarchy.map((level) => this.openLevel(level))
     this.parts = {
       config,
       source,
-      engine,
+      services,
       presenter,
-      prices: config.prices && new PriceList(config.prices, engine.clock),
+      prices: config.prices && new PriceList(config.prices, services.clock),
       sharedBudgets: [...config.budgets.map((budget) => this.openShared(budget)), ...levels],
       levelMetrics: levels.map(({ levelMetrics }) => levelMetrics!),
       upstreamHeaders: [
@@ -122,19 +121,23 @@ export class TokenLimit implements Filter {
   }
 
   private openShared(config: BudgetConfig): RuleBudget {
-    const metrics = new StoreMetrics(this.engine.metrics, `budget:${config.name}`, this.source.ledger.backend)
+    const metrics = new StoreMetrics(
+      this.services.metrics,
+      `budget:${config.name}`,
+      this.source.ledger.backend
+    )
     const budget = openBudget('', config, this, this.eventsOf(config, metrics))
     return { config, budget, scope: 'filter', enforcement: 'hard', levelMetrics: undefined }
   }
 
   private eventsOf({ algorithm }: BudgetConfig, metrics: StoreMetrics): BudgetEvents {
     const labels = { rule: metrics.rule, algorithm: algorithm.kind, backend: metrics.backend }
-    return budgetEvents(metrics, new AccountingLog(labels, this.config.logLevel), this.engine)
+    return budgetEvents(metrics, new AccountingLog(labels, this.config.logLevel), this.services)
   }
 
   private openLevel(config: BudgetConfig): RuleBudget {
     const rule = levelRuleName(config.name)
-    const levelMetrics = new RuleMetrics(this.engine.metrics, rule, this.source.ledger.backend)
+    const levelMetrics = new RuleMetrics(this.services.metrics, rule, this.source.ledger.backend)
     const budget = openBudget(rule, config, this, this.eventsOf(config, levelMetrics))
     levelMetrics.exportGauges([{ name: config.name, budget }], this.source)
     return { config, budget, scope: 'level', enforcement: 'hard', levelMetrics }

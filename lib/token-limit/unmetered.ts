@@ -1,6 +1,6 @@
 import { barePath } from '../api/endpoint.js'
 import type { Unmetered } from '../config/token-limit.js'
-import type { Call } from '../engine/call.js'
+import type { Call } from '../core/call.js'
 import type { Problem } from './accounts.js'
 
 const NAMES: Readonly<Record<Unmetered, string>> = {

@@ -1,4 +1,4 @@
-import type { Call } from '../engine/call.js'
+import type { Call } from '../core/call.js'
 import type { Grant, Hold } from '../ledger/ledger.js'
 import { formatAmount } from './presenter.js'
 import type { Rule } from './rule.js'

@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.js'
 import type { RuleConfig } from '../config/rule.js'
-import { andThen } from '../engine/answer.js'
-import type { Call } from '../engine/call.js'
+import { andThen } from '../core/answer.js'
+import type { Call } from '../core/call.js'
 import type { Account, Admission, Answer, Denial, Ledger } from '../ledger/ledger.js'
 
 /** A request that asks the ledger, and can ask again. */

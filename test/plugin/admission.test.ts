@@ -72,7 +72,7 @@ onEachBackend(t, (t, backend) => {
 
 t.test('Retry-After is when the call will fit, and a long wait tells SDKs not to sleep', async (t) => {
   for (const [window, isLong] of [
-    ['30s', false],
+    ['1m', false],
     ['1h', true]
   ]) {
     const clock = manualClock()

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { formatPath } from '../../config/place.js'
-import type { Attributes } from '../../engine/call.js'
+import type { Attributes } from '../../core/call.js'
 import type { Consumer, Group } from '../description.js'
 import { headerValue } from '../serve/exchange.js'
 import { tagValues, type Entities, type Entity } from './entities.js'

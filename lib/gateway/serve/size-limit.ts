@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream'
 import { tokenRateLimit } from '../../../schemas/filters.js'
-import type { Rejection } from '../../engine/call.js'
+import type { Rejection } from '../../core/call.js'
 import { BodyBuffer } from '../../plugin/body-buffer.js'
 import type { Step } from '../description.js'
 import type { Exchange } from './exchange.js'

@@ -2,7 +2,7 @@
 import type { aiRateLimiting } from '../../../../schemas/gateway/kong-plugins.js'
 import type { Checked } from '../../../../schemas/types.js'
 import type { Place } from '../../../config/place.js'
-import { addressKey } from '../../../engine/address.js'
+import { addressKey } from '../../../core/address.js'
 import type { Service } from '../../description.js'
 import type { Exchange } from '../../serve/exchange.js'
 import { callerOf, clientAddress, digest, shortKey } from './counting.js'

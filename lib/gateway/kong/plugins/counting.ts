@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto'
 import type { rateLimiting, redis } from '../../../../schemas/gateway/kong-plugins.js'
 import type { Checked } from '../../../../schemas/types.js'
 import type { Place } from '../../../config/place.js'
-import { addressKey } from '../../../engine/address.js'
+import { addressKey } from '../../../core/address.js'
 import type { Exchange } from '../../serve/exchange.js'
 import type { PluginSite } from './plugin.js'
 

@@ -1,7 +1,7 @@
 import { rateLimiting, type redis } from '../../../../schemas/gateway/kong-plugins.js'
 import type { Checked } from '../../../../schemas/types.js'
 import { MEMORY_BACKEND, readBackend } from '../../../config/backend.js'
-import type { Call, Presenter } from '../../../engine/call.js'
+import type { Call, Presenter } from '../../../core/call.js'
 import type { Denial, Grant } from '../../../ledger/ledger.js'
 import { RequestLimit } from '../../../rate-limit/request-limit.js'
 import type { Exchange } from '../../serve/exchange.js'

@@ -2,6 +2,7 @@
 import type { BodyFacts, Endpoint } from '../api/call.js'
 import type { BodyLimits } from '../config/token-limit.js'
 import type { Answer, Denial, Grant, Hold } from '../ledger/ledger.js'
+import type { Logger } from '../logger.js'
 import type { Reading, Usage } from '../usage/usage.js'
 
 export type Attributes = Readonly<Record<string, string | readonly string[]>>
@@ -10,11 +11,6 @@ export interface Identity {
   readonly subject: string | undefined
   readonly attributes: Attributes
 }
-
-export type Logger = Record<
-  'trace' | 'debug' | 'info' | 'warn' | 'error',
-  (fields: object, message: string) => void
->
 
 /** The facts that rules match on and keys are made of. Header names are in lower case. */
 export interface CallFacts {

@@ -1,5 +1,5 @@
 import type { TokenLimitConfig } from '../config/token-limit.js'
-import type { Attributes } from '../engine/call.js'
+import type { Attributes } from './call.js'
 import type { StreamEntry } from '../ledger/ledger.js'
 import type { Usage } from '../usage/usage.js'
 

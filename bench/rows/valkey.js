@@ -1,4 +1,4 @@
-// Reserve and settle on a local Valkey: throughput on a hot key and on many, and the latency of one admission.
+// Reserve and settle on a local Valkey: throughput, the server's CPU, and the latency of one admission.
 import { RateLimiterRedis } from 'rate-limiter-flexible'
 import { tsImport } from 'tsx/esm/api'
 import { createValkeyLedger } from '../../dist/lib/ledger/valkey/valkey-ledger.js'
@@ -36,21 +36,21 @@ async function startStore() {
 
 const holdOn = (budget, key) => ({ budget, key, capacity: CAPACITY, amount: ESTIMATE, enforcement: 'hard' })
 
-async function inParallel(calls, serveOne) {
+async function inParallel(inFlight, calls, serveOne) {
   let next = 0
   const worker = async () => {
     while (next < calls) await serveOne(next++)
   }
-  await Promise.all(Array.from({ length: IN_FLIGHT }, worker))
+  await Promise.all(Array.from({ length: inFlight }, worker))
 }
 
-function ourLimiter({ ledger, open }, algorithm) {
+function ourLimiter({ ledger, open }, algorithm, inFlight) {
   const budget = open('bench', algorithm)
   const usedBy = async (key) => Math.ceil((await ledger.read(holdOn(budget, key))).used)
   return {
     usedBy,
     async serve(calls, keyAt) {
-      await inParallel(calls, async (call) =>
+      await inParallel(inFlight, calls, async (call) =>
         ledger.settle(await ledger.reserve([holdOn(budget, keyAt(call))]), [ACTUAL])
       )
       // A read comes after every settlement, so they are all inside the measured time.
@@ -60,14 +60,14 @@ function ourLimiter({ ledger, open }, algorithm) {
 }
 
 /** As with us, no request waits for its settlement. */
-function peerLimiter({ server }) {
+function peerLimiter({ server }, inFlight) {
   const storeClient = server.connect({ enableAutoPipelining: true })
   const limiter = new RateLimiterRedis({ storeClient, points: CAPACITY, duration: WINDOW_MS / 1000 })
   return {
     usedBy: async (key) => (await limiter.get(key))?.consumedPoints ?? 0,
     async serve(calls, keyAt) {
       let lastReward
-      await inParallel(calls, async (call) => {
+      await inParallel(inFlight, calls, async (call) => {
         await limiter.consume(keyAt(call), ESTIMATE)
         lastReward = limiter.reward(keyAt(call), ESTIMATE - ACTUAL)
       })
@@ -76,24 +76,64 @@ function peerLimiter({ server }) {
   }
 }
 
-const throughputCases = [1, 10_000].flatMap((keyCount) =>
+async function bothSides({ algorithm, keyCount, inFlight, calls }, measureOn) {
+  const store = await startStore()
+  const load = { keyCount, calls, measure: measureOn(store.server) }
+  return {
+    us: await steadySide(ourLimiter(store, algorithm, inFlight), load),
+    peer: await steadySide(peerLimiter(store, inFlight), load),
+    tokens: calls * ACTUAL,
+    teardown: store.teardown
+  }
+}
+
+const LOADS = [1, 10_000].flatMap((keyCount) =>
   Object.entries(ALGORITHMS).map(([name, algorithm]) => ({
     name: `${name}, ${keyCount === 1 ? 'one hot key' : '10,000 keys'}`,
-    unit: 'calls/s',
-    against: 'RateLimiterRedis',
-    goal: { atLeast: keyCount === 1 ? 4 : 2 },
-    async setup() {
-      const store = await startStore()
-      const load = { keyCount, calls: CALLS, measure: throughput }
-      return {
-        us: await steadySide(ourLimiter(store, algorithm), load),
-        peer: await steadySide(peerLimiter(store), load),
-        tokens: CALLS * ACTUAL,
-        teardown: store.teardown
-      }
-    }
+    algorithm,
+    keyCount,
+    inFlight: IN_FLIGHT,
+    calls: CALLS
   }))
 )
+
+const throughputCases = LOADS.map((load) => ({
+  name: load.name,
+  unit: 'calls/s',
+  against: 'RateLimiterRedis',
+  goal: { atLeast: load.keyCount === 1 ? 4 : 2 },
+  setup: () => bothSides(load, () => throughput)
+}))
+
+/** Measures microseconds of the server's CPU for each call, which says how many calls one shard carries. */
+function serverMicrosEach(server) {
+  const client = server.connect()
+  async function micros() {
+    const times = (await client.info('cpu')).matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)
+    return [...times].reduce((total, [, seconds]) => total + seconds * 1e6, 0)
+  }
+  return async (count, work) => {
+    const before = await micros()
+    await work()
+    return { value: ((await micros()) - before) / count }
+  }
+}
+
+const oneAtATime = {
+  name: 'sliding window, one in flight',
+  algorithm: ALGORITHMS['sliding window'],
+  keyCount: 100,
+  inFlight: 1,
+  calls: 3000
+}
+
+const serverCpuCases = [...LOADS.map((load) => ({ ...load, calls: 20_000 })), oneAtATime].map((load) => ({
+  name: `server CPU, ${load.name}`,
+  unit: 'µs/call',
+  against: 'RateLimiterRedis',
+  rounds: 3,
+  setup: () => bothSides(load, serverMicrosEach)
+}))
 
 /** The median time of `ask`. What `afterwards` does with the answer is not timed. */
 async function medianMicros(ask, afterwards) {
@@ -149,4 +189,4 @@ const latencyCases = Object.entries({ 'one budget': 1, 'a rule and three levels'
   })
 )
 
-export const cases = [...throughputCases, ...latencyCases]
+export const cases = [...throughputCases, ...latencyCases, ...serverCpuCases]

@@ -20,6 +20,8 @@ export const READ_DEADLINE_MS = 300_000
 
 let bufferedInProcess = 0
 
+function ignore(): void {}
+
 /** Undefined while only a preamble has been seen. */
 export function startsJsonObject(chunk: Buffer): boolean | undefined {
   for (const byte of chunk) if (!PREAMBLE.has(byte)) return byte === OPENING_BRACE
@@ -46,6 +48,8 @@ export class BodyBuffer {
     return new Promise((resolve) => {
       const finish = (stop: Stop): void => {
         source.off('readable', onReadable).off('end', onEnd).off('close', onBreak)
+        // The source lives as long as the answer takes, and our listener would keep the chunks with it.
+        source.off('error', onBreak).on('error', ignore)
         cancelDeadline?.()
         // At once, or a source that has no more would end before it had its bytes back.
         if (stop !== 'ended' && stop !== 'broken')

@@ -70,7 +70,7 @@ class MediaSpan {
 
 /** Whether the string whose text starts at `start` opens like base64 or a data URL of media. */
 export function opensLikeMedia(body: Buffer, start: number): boolean {
-  return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replaceAll('\\/', '/'))
+  return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replace(/\\\//g, '/'))
 }
 
 /** The value at `start`, with only the parts that `measureMedia` needs. */

@@ -41,7 +41,16 @@ export function hasBackslash(bytes: Buffer, start: number, end: number): boolean
 
 /** A native search costs about as much as looking at this many bytes. */
 const NATIVE_SEARCH_BYTES = 24
-const CROWDED_BYTES = 512
+/** Starting the pattern costs about as much as this many searches. */
+const FEW_QUOTES = 6
+const SMALLEST_WINDOW_BYTES = 2 * 1024
+const LARGEST_WINDOW_BYTES = 32 * 1024
+
+/** Four characters to a turn, because the loop costs more than the comparisons. */
+const NO_QUOTE = '(?:[^"][^"][^"][^"])*[^"]*'
+const ESCAPED_QUOTE = String.raw`"(?<=(?:[^\\]|^)(?:\\\\)*\\")`
+/** It always matches, so it never goes back. */
+const STRING_TEXT = new RegExp(`${NO_QUOTE}(?:${ESCAPED_QUOTE}${NO_QUOTE})*`, 'y')
 
 /** Whether an odd number of backslashes lies just before `at`, looking no further back than `from`. */
 export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
@@ -53,33 +62,31 @@ export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
 /** The quote that closes the string whose text starts at `from`, or -1. */
 export function closingQuote(bytes: Buffer, from: number): number {
   const stop = Math.min(from + NATIVE_SEARCH_BYTES, bytes.length)
-  const at = walkToQuote(bytes, from, stop)
-  return at < stop ? at : searchClosingQuote(bytes, at)
-}
-
-/** Steps over escapes to the first quote. Without one, it ends at `stop` or just after. */
-function walkToQuote(bytes: Buffer, from: number, stop: number): number {
   let at = from
   for (; at < stop; at++) {
     const byte = bytes[at]
-    if (byte === QUOTE) break
+    if (byte === QUOTE) return at
     if (byte === BACKSLASH) at++
   }
-  return at
+  return searchClosingQuote(bytes, at)
 }
 
+/**
+ * Text with a few escaped quotes tends to have many, so a pattern takes over from searching for each.
+ * Its short-lived windows also bring on minor garbage collections, which free the chunks of large bodies
+ * before V8 starts a full one for them.
+ */
 function searchClosingQuote(bytes: Buffer, from: number): number {
   let at = from
-  let wasNear = false
-  for (;;) {
+  for (let escaped = 0; ; escaped++) {
     const quote = bytes.indexOf(QUOTE, at)
-    if (quote < 0 || !isEscaped(bytes, at, quote)) return quote
-    // Where escaped quotes crowd, as in JSON inside a string, walking beats searching for each.
-    const isNear = quote - at < NATIVE_SEARCH_BYTES
-    const stop = Math.min(quote + 1 + (isNear && wasNear ? CROWDED_BYTES : 0), bytes.length)
-    wasNear = isNear
-    at = walkToQuote(bytes, quote + 1, stop)
-    if (at < stop) return at
+    if (quote < 0 || !isEscaped(bytes, from, quote)) return quote
+    at = quote + 1
+    if (escaped < FEW_QUOTES) continue
+    const window = Math.min(SMALLEST_WINDOW_BYTES + at - from, LARGEST_WINDOW_BYTES)
+    STRING_TEXT.lastIndex = 0
+    STRING_TEXT.test(bytes.toString('latin1', at, at + window))
+    at += STRING_TEXT.lastIndex
   }
 }
 

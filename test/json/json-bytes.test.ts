@@ -17,6 +17,20 @@ t.test('a string ends at its closing quote, however its escapes fall', async () 
   )
 })
 
+t.test(
+  'a long string full of quotes ends at the right place, wherever a run of backslashes lies',
+  async () => {
+    for (const run of ['"', '\\"', '\\\\"', '\\']) {
+      for (let padding = 2000; padding < 2100; padding++) {
+        const quoted = Buffer.from(JSON.stringify('"'.repeat(20) + 'x'.repeat(padding) + run))
+        assert.equal(closingQuote(Buffer.concat([quoted, Buffer.from(',"next"')]), 1), quoted.length - 1)
+      }
+      const long = Buffer.from(JSON.stringify(`x${run}`.repeat(2_000_000)))
+      assert.equal(closingQuote(long, 1), long.length - 1)
+    }
+  }
+)
+
 t.test('the members that are visited are those that JSON.parse finds', async () => {
   const wanted = ['a', 'ab', 'ba', 'é', 'q"']
   const objects = fc.dictionary(fc.oneof(fc.constantFrom(...wanted), fc.string()), fc.jsonValue())

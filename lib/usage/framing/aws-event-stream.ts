@@ -10,7 +10,7 @@ const CHECKSUM_BYTES = 4
 /** A longer message holds media, not usage, and is stepped over. */
 const MAX_MESSAGE_BYTES = 1024 * 1024
 /** InvokeModel wraps each of the model's own events in base64. */
-const WRAPPER = /^\{(?:\s*"p" ?: ?"\w*",)?\s*"bytes" ?: ?"/
+const WRAPPER = /\{(?:\s*"p" ?: ?"\w*",)?\s*"bytes" ?: ?"/y
 
 /**
  * Turns the payloads of an AWS event stream into lines of JSON. Checksums are left to the client:
@@ -64,7 +64,7 @@ export class AwsEventStreamFraming implements Framing {
         this.#skipBytes = start > end ? Infinity : at + length - bytes.length
         at = bytes.length
       } else if (isWhole) {
-        if (length <= MAX_MESSAGE_BYTES) packed = pack(bytes, text.slice(start, end), start, packed)
+        if (length <= MAX_MESSAGE_BYTES) packed = pack(bytes, text, start, end, packed)
         at += length
       } else {
         this.#neededBytes = length
@@ -76,15 +76,18 @@ export class AwsEventStreamFraming implements Framing {
   }
 }
 
-/** Writes a payload at `to` as one line, and returns the line's end. */
-function pack(bytes: Buffer, payload: string, start: number, to: number): number {
-  const wrapper = WRAPPER.exec(payload)?.[0].length
-  let end = to + payload.length
-  if (wrapper === undefined) bytes.copyWithin(to, start, start + payload.length)
-  else end = to + bytes.write(payload.slice(wrapper, payload.indexOf('"', wrapper)), to, 'base64')
-  if (wrapper !== undefined || payload.includes('\n')) {
-    for (let at = to; at < end; at++) if (bytes[at] === LF) bytes[at] = SPACE
+/** Writes a payload at `to` as one line, and returns the line's end. `text` is what `bytes` held at first. */
+function pack(bytes: Buffer, text: string, start: number, end: number, to: number): number {
+  let lineEnd = to
+  WRAPPER.lastIndex = start
+  if (WRAPPER.test(text) && WRAPPER.lastIndex <= end) {
+    const encoded = text.slice(WRAPPER.lastIndex, end)
+    lineEnd += bytes.write(encoded.slice(0, encoded.indexOf('"')), to, 'base64')
+  } else {
+    bytes.copyWithin(to, start, end)
+    lineEnd += end - start
   }
-  bytes[end] = LF
-  return end + 1
+  bytes[lineEnd] = LF
+  for (let at = bytes.indexOf(LF, to); at < lineEnd; at++) if (bytes[at] === LF) bytes[at] = SPACE
+  return lineEnd + 1
 }

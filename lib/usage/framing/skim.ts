@@ -60,11 +60,23 @@ function isInIgnoredString(bytes: Buffer, gap: Gap, at: number): boolean {
   return true
 }
 
+/** Compares eight bytes: a double is the widest value that compares without allocating. */
+function repeats(view: DataView, at: number, shift: number): boolean {
+  return view.getFloat64(at, true) === view.getFloat64(at + shift, true)
+}
+
 /** The first position before `stop` whose byte differs from the one `shift` further on, else `stop`. */
 function firstDifference(view: DataView, from: number, stop: number, shift: number): number {
   let at = from
-  // A double is the widest value that compares without allocating.
-  while (at + 8 <= stop && view.getFloat64(at, true) === view.getFloat64(at + shift, true)) at += 8
+  while (
+    at + 32 <= stop &&
+    repeats(view, at, shift) &&
+    repeats(view, at + 8, shift) &&
+    repeats(view, at + 16, shift) &&
+    repeats(view, at + 24, shift)
+  )
+    at += 32
+  while (at + 8 <= stop && repeats(view, at, shift)) at += 8
   for (; at + 4 <= stop; at += 4) {
     const bits = view.getInt32(at, true) ^ view.getInt32(at + shift, true)
     if (bits !== 0) return at + ((31 - Math.clz32(bits & -bits)) >> 3)

@@ -15,12 +15,19 @@ export function endsEvent(previous: number | undefined, byte: number | undefined
 
 /** The start of the event that holds `at`, no earlier than `floor`. */
 export function eventStart(bytes: Buffer, at: number, floor: number): number {
-  for (let last = at - 1; last > floor; last--) {
-    if (bytes[last]! > CR || !endsEvent(bytes[last - 1], bytes[last])) continue
+  for (let last = lineBreakBefore(bytes, at); last > floor; last = lineBreakBefore(bytes, last)) {
+    if (!endsEvent(bytes[last - 1], bytes[last])) continue
     if (bytes[last] === LF || bytes[last + 1] !== LF) return last + 1
     if (last + 1 < at) return last + 2
   }
   return floor
+}
+
+function lineBreakBefore(bytes: Buffer, before: number): number {
+  const stop = Math.max(before - SHORT_LINE_BYTES, 0)
+  for (let at = before - 1; at >= stop; at--) if (bytes[at] === LF || bytes[at] === CR) return at
+  const lf = bytes.lastIndexOf(LF, stop)
+  return lf + 1 + bytes.subarray(lf + 1, stop).lastIndexOf(CR)
 }
 
 function lineEnd(bytes: Buffer, from: number): number {

@@ -6,6 +6,20 @@ import { CALLS_PER_SECOND, compare, FIRST_BYTE, gateway } from '../support/proxy
 const GATEWAYS = { us: gateway('limited', { filters: [RATE_LIMIT, tokenLimit()] }), peer: gateway('bare') }
 const against = 'bare @fastify/http-proxy'
 
+const UPSTREAM_MS = 5
+
+const oneAtATime = (calls, warmUp) => ({ ...stream({ events: 1 }), pace: { connections: 1, calls, warmUp } })
+
+function firstByteCase(name, load) {
+  return {
+    name,
+    unit: 'µs',
+    against,
+    goal: { atMost: 1.05 },
+    setup: () => compare(load(), GATEWAYS, FIRST_BYTE)
+  }
+}
+
 export const cases = [
   ...Object.entries(LOADS).map(([name, load]) => ({
     name,
@@ -14,15 +28,11 @@ export const cases = [
     goal: { atLeast: 0.9 },
     setup: () => compare(load(), GATEWAYS, CALLS_PER_SECOND)
   })),
-  {
-    // One call at a time, to an upstream that answers at once: a model's own delay would hide ours.
-    name: 'first streamed byte',
-    unit: 'µs',
-    against,
-    goal: { atMost: 1.05 },
-    setup() {
-      const load = { ...stream({ events: 1 }), pace: { connections: 1, calls: 40, warmUp: 5000 } }
-      return compare(load, GATEWAYS, FIRST_BYTE)
-    }
-  }
+  // A model's own delay hides ours, so the first case has none. The second is still far quicker than a model.
+  firstByteCase('first streamed byte, upstream answers at once', () => oneAtATime(40, 5000)),
+  firstByteCase(`first streamed byte, upstream takes ${UPSTREAM_MS} ms`, () => ({
+    ...oneAtATime(8, 20),
+    delayMs: UPSTREAM_MS,
+    lighter: oneAtATime(0, 5000)
+  }))
 ]

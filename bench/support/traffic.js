@@ -1,9 +1,10 @@
 // Both ends of a proxied call: the clients and the upstream. They speak HTTP on raw sockets from prepared
 // bytes, so that they need less CPU than the gateway between them.
 //
-// A load is { path, headers(n), body, answer: { headers, chunks, streamed }, paced, tokens }. With `paced` the
+// A load is { path, headers(n), body, answer: { headers, chunks, streamed }, paced, delayMs, tokens }. With `paced` the
 // upstream writes an event only when the client has the one before, so the gateway gets each in a read of its
-// own, as it does from a model. Otherwise the whole answer is written at once.
+// own, as it does from a model. Otherwise the whole answer is written at once. `delayMs` passes before
+// the answer's first byte.
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 
@@ -43,7 +44,7 @@ function writesOf({ answer: { headers, chunks, streamed }, paced }) {
 }
 
 function prepare(load) {
-  const { path, body, paced } = load
+  const { path, body, paced, delayMs } = load
   const heads = Array.from({ length: CALLERS }, (_, n) =>
     headOf(`${body ? 'POST' : 'GET'} ${path} HTTP/1.1`, {
       host: 'gateway.test',
@@ -52,7 +53,7 @@ function prepare(load) {
       ...load.headers?.(n)
     })
   )
-  return { heads, body, paced, writes: load.answer ? writesOf(load) : [] }
+  return { heads, body, paced, delayMs, writes: load.answer ? writesOf(load) : [] }
 }
 
 /** Starts an upstream. `use(load)` sets the load, and `open` gives clients of a gateway in front of it. */
@@ -72,8 +73,9 @@ export async function startTraffic() {
       else missing -= bytes.length
       if (missing === undefined) throw new Error('The gateway sent a request without a content-length')
       if (missing > 0) return
-      const { writes, paced } = prepared
-      socket.write(writes[0])
+      const { writes, paced, delayMs } = prepared
+      if (delayMs) setTimeout(() => socket.write(writes[0]), delayMs)
+      else socket.write(writes[0])
       if (!paced) return
       let written = 1
       nextWrite[/^x-call: (\d+)/m.exec(head)[1]] = () =>

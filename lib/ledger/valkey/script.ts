@@ -31,7 +31,7 @@ function inlineConstants(source: string): string {
     const [, names, literals] = CONSTANTS.exec(line) ?? []
     if (!names) return inline(line)
     const parts = inline(literals!).split(', ')
-    names.split(', ').forEach((name, index) => values.set(name, parts[index]!))
+    names.split(', ').forEach((name, index) => values.set(name, `(${parts[index]})`))
     return ''
   })
 }

@@ -164,7 +164,9 @@ t.test('a client can neither forge nor remove consumer headers', async (t) => {
     'x-consumer-groups',
     'x-credential-identifier',
     'x-anonymous-consumer',
-    'x_consumer_id'
+    'x-authenticated-groups',
+    'x_consumer_id',
+    'x.consumer.id'
   ]
   const forged = {
     ...Object.fromEntries(names.map((name) => [name, 'admin'])),

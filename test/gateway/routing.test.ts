@@ -119,6 +119,28 @@ t.test('no spelling of a guarded path reaches it through an open route', async (
   t.equal(gateway.upstream.requests.length, 0)
 })
 
+t.test('a path that a lenient upstream would read as a higher route is refused', async (t) => {
+  const reach = await router(t, {
+    open: { paths: ['/'] },
+    chat: { paths: ['/v1/chat'] },
+    bedrock: { paths: ['~/model/[^/]+/converse'] }
+  })
+  for (const path of ['/v1%2Fchat', '/v1%2fchat/x', '/%2Fv1/chat', '/v1%5Cchat', '/v1;a=b/chat'])
+    t.equal(await reach(path), 400, path)
+  t.same(
+    [await reach('/v1/chat/a%2Fb;c'), await reach('/a%2Fb'), await reach('/model/arn%2Fid/converse')],
+    ['chat', 'open', 'bedrock'],
+    'other escaped slashes pass'
+  )
+})
+
+t.test("TRACE, which would echo the provider's key, is never forwarded", async (t) => {
+  const gateway = await serve(t, kong())
+  const answer = await gateway.get('/', {}, { method: 'TRACE' })
+  t.same([answer.status, answer.json().message], [405, 'Method Not Allowed'])
+  t.equal(gateway.upstream.requests.length, 0)
+})
+
 t.test("the router's path is one that a URL parser leaves alone", async (t) => {
   const piece = fc.constantFrom('/', '/', '.', '..', 'a', '%2e', '%2F', '%41', '%2541', ';')
   fc.assert(

@@ -4,7 +4,7 @@ import { FilterSet } from '../../engine/filter-set.js'
 import type { Host } from '../../plugin/fastify-call.js'
 import type { Binding, BuildContext, Description, Policy, Route, Step } from '../description.js'
 import { Exchange } from './exchange.js'
-import { routingPath } from './request-path.js'
+import { lenientPath, routingPath } from './request-path.js'
 import { RouteTable } from './route-table.js'
 
 export interface BuiltBinding extends Binding {
@@ -20,9 +20,9 @@ interface Plan {
 
 type ByTarget = Map<Binding['target'], BuiltBinding[]>
 
-/** Upstreams trust these, so a client never sets them. Some servers read `_` in a name as `-`. */
+/** Upstreams trust these, so a client never sets them. Some servers read `_` or `.` in a name as `-`. */
 const CONSUMER_HEADER =
-  /^x[-_](consumer[-_](id|username|custom[-_]id|groups)|credential[-_](identifier|username)|anonymous[-_]consumer)$/
+  /^x[-_.](consumer[-_.](id|username|custom[-_.]id|groups)|credential[-_.](identifier|username)|anonymous[-_.]consumer|authenticated[-_.](groups|scope|userid))$/
 
 /** A description, built and ready for requests. A reload replaces it whole. */
 export class Configuration {
@@ -75,18 +75,26 @@ export class Configuration {
     host: Host,
     listener: string | undefined
   ): Exchange | undefined {
-    const { url, headers } = request.raw
+    const { method, url, headers } = request.raw
+    // Its answer is the request as the upstream got it, with the provider's key.
+    if (method === 'TRACE') refuse(405, 'TRACE is never forwarded')
     const queryStart = url!.indexOf('?')
     const written = queryStart < 0 ? url! : url!.slice(0, queryStart)
     // The upstream would read such a path differently from the router.
-    if (!written.startsWith('/') || /[#\\]/.test(written)) {
-      throw Object.assign(new Error('The request has no valid path'), { statusCode: 400 })
-    }
+    if (!written.startsWith('/') || /[#\\]/.test(written)) refuse(400, 'The request has no valid path')
     for (const name in headers) if (CONSUMER_HEADER.test(name)) delete headers[name]
 
     const path = routingPath(written)
-    const match = this.tables.get(listener)?.find(request, path)
-    return match && new Exchange(request, reply, host, path, match)
+    const table = this.tables.get(listener)
+    const match = table?.find(request, path)
+    if (!match) return undefined
+    // Otherwise `/v1%2Fchat` would take an open route to what a route for `/v1/chat` guards.
+    const lenient = lenientPath(path)
+    const rival = lenient === path ? undefined : table!.find(request, lenient)
+    if (rival && rival.rank < match.rank && rival.route !== match.route) {
+      refuse(400, 'The upstream may read the path as that of another route')
+    }
+    return new Exchange(request, reply, host, path, match)
   }
 
   /** The policies for an exchange's route and, once that is known, its consumer. */
@@ -103,6 +111,10 @@ export class Configuration {
     const targets = route.service ? [route, route.service, undefined] : [route, undefined]
     return byTarget ? targets.flatMap((target) => byTarget.get(target) ?? []) : []
   }
+}
+
+function refuse(statusCode: number, message: string): never {
+  throw Object.assign(new Error(message), { statusCode })
 }
 
 /** The sort is stable, so between two groups the first by name wins. */

@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders } from 'node:http'
+import { STATUS_CODES, type IncomingHttpHeaders } from 'node:http'
 import httpProxy, { type FastifyHttpProxyOptions } from '@fastify/http-proxy'
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { existingCall } from '../../plugin/run-filters.js'
@@ -18,7 +18,8 @@ export function sendError(reply: FastifyReply, status: number, message: string):
 /** Fastify's own handlers would quote the URL, which may hold a key. */
 export function handleError(error: FastifyError, request: FastifyRequest, reply: FastifyReply): void {
   const status = error.statusCode ?? 500
-  if (status >= 400 && status < 500) return sendError(reply, status, 'Bad request')
+  if (status === 400) return sendError(reply, status, 'Bad request')
+  if (status > 400 && status < 500) return sendError(reply, status, STATUS_CODES[status] ?? 'Refused')
   // An answer that broke before its first byte has left its headers behind.
   if (error.code?.startsWith('UND_ERR_') || error.code === 'ECONNRESET')
     return sendUpstreamFailure(reply.removeHeader('content-encoding'), error)

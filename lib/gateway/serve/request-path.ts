@@ -21,6 +21,12 @@ export function routingPath(path: string): string {
   return `/${kept.join('/')}${endsInSlash ? '/' : ''}`
 }
 
+/** A routing path as many servers read it: with escaped slashes decoded, and without `;parameters`. */
+export function lenientPath(path: string): string {
+  if (!/[%;]/.test(path)) return path
+  return routingPath(path.replace(/%2F|%5C/g, '/').replace(/;[^/]*/g, ''))
+}
+
 /** A path from a file, spelled as a request's would be. */
 export function writtenPath(path: string): string {
   return routingPath(

@@ -4,6 +4,8 @@ export interface RouteMatch {
   readonly route: Route
   /** How much of the path the route's prefix or pattern took. */
   readonly length: number
+  /** The matcher's place in the order. The lowest wins. */
+  readonly rank: number
 }
 
 interface Entry extends Matcher {
@@ -25,17 +27,15 @@ export class RouteTable {
 
   find(request: RequestHead, path: string): RouteMatch | undefined {
     let found: RouteMatch | undefined
-    let foundRank = Infinity
     for (const prefixLength of this.prefixLengths) {
       const entries = prefixLength <= path.length && this.byPrefix.get(path.slice(0, prefixLength))
       if (!entries) continue
       for (const { rank, route, pattern, conditions } of entries) {
-        if (rank > foundRank) break
+        if (found && rank > found.rank) break
         if (!conditions.every((holds) => holds(request, path))) continue
         const search = pattern?.matcher(path)
         if (search && !search.lookingAt()) continue
-        found = { route, length: search ? search.end() : prefixLength }
-        foundRank = rank
+        found = { route, length: search ? search.end() : prefixLength, rank }
       }
     }
     return found

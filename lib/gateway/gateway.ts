@@ -1,11 +1,5 @@
 import { createServer, type Server, type Socket } from 'node:net'
-import Fastify, {
-  LogController,
-  type FastifyInstance,
-  type FastifyReply,
-  type FastifyRequest,
-  type FastifyServerOptions
-} from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest, FastifyServerOptions } from 'fastify'
 import { gatewayOptions } from '../../schemas/gateway/options.js'
 import type { Environment } from '../config/env.js'
 import { Place } from '../config/place.js'
@@ -21,6 +15,7 @@ import { Configuration } from './serve/configuration.js'
 import { drainOnClose } from './serve/drain.js'
 import type { Exchange } from './serve/exchange.js'
 import { handleError, NO_ROUTE, NO_SERVICE, registerProxy, sendError } from './serve/proxy.js'
+import { createQuietApp } from './serve/quiet-app.js'
 import { UpstreamClients } from './serve/upstream-clients.js'
 
 export const DEFAULT_DRAIN_TIMEOUT_MS = 25_000
@@ -147,11 +142,9 @@ export function createGateway(
   validate(gatewayOptions, { ...options }, place)
   place.throwFaults()
 
-  const app = Fastify({
+  const app = createQuietApp({
     logger: options.logger ?? true,
     trustProxy: options.trustProxy,
-    // Fastify's request log holds the URL and the address, and a URL may hold a key.
-    logController: new LogController({ disableRequestLogging: true }),
     frameworkErrors: handleError,
     // A large file takes longer to load than the default allows.
     pluginTimeout: 0

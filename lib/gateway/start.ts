@@ -1,9 +1,11 @@
 import { once } from 'node:events'
 import type { AddressInfo, Server } from 'node:net'
-import Fastify, { LogController, type FastifyInstance } from 'fastify'
+import type { FastifyInstance } from 'fastify'
 import { register, type Registry } from 'prom-client'
 import { praxisAdmin } from '../admin/index.js'
 import { createGateway, type GatewayInstance, type GatewayOptions } from './gateway.js'
+import { handleError, sendError } from './serve/proxy.js'
+import { createQuietApp } from './serve/quiet-app.js'
 
 export const DEFAULT_HOST = '127.0.0.1'
 export const DEFAULT_PORT = 8000
@@ -11,6 +13,9 @@ export const DEFAULT_ADMIN_PORT = 8001
 
 /** Room for the thousands of streams that may reconnect at once. */
 const BACKLOG = 4096
+
+const NOT_FOUND = 'Not found. This listener is for metrics, health and admin; the proxy has its own port.'
+const ADMIN_IS_OFF = 'The admin page and API are off until PRAXIS_ADMIN_TOKEN is set.'
 
 /** Addresses given here win over those in a Praxis file. */
 export interface StartOptions extends GatewayOptions {
@@ -86,11 +91,14 @@ function createAdminApp(
   token: string | undefined,
   isReady: () => boolean
 ): FastifyInstance {
-  const admin = Fastify({
+  const admin = createQuietApp({
     loggerInstance: app.log,
-    logController: new LogController({ disableRequestLogging: true }),
+    frameworkErrors: handleError,
     forceCloseConnections: true
   })
+  admin.setNotFoundHandler((_request, reply) =>
+    sendError(reply, 404, token === undefined ? `${NOT_FOUND} ${ADMIN_IS_OFF}` : NOT_FOUND)
+  )
   admin.get('/livez', (_request, reply) => reply.send('ok\n'))
   admin.get('/readyz', (_request, reply) =>
     isReady() ? reply.send('ok\n') : reply.code(503).send('draining\n')

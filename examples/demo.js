@@ -1,4 +1,4 @@
-// npm start [-- --traffic]
+// npm start [-- --traffic], where --traffic is for the mock model only
 // Serves examples/gateway.yml on loopback, in front of a mock model or, with UPSTREAM_URL, a real provider.
 import { randomBytes } from 'node:crypto'
 import { fileURLToPath } from 'node:url'
@@ -21,6 +21,10 @@ function printRecord(line) {
 
 async function main() {
   const { traffic } = parseArgs({ options: { traffic: { type: 'boolean' } } }).values
+  if (traffic && UPSTREAM_URL)
+    throw new Error(
+      '--traffic calls until it is stopped, and a provider bills each call. Unset UPSTREAM_URL.'
+    )
   const model = UPSTREAM_URL ? undefined : await startMockModel()
   // Keys that spend real money must not be guessable.
   const keyFor = (name) => (model ? `${name}-key` : `${name}-${secret()}`)
@@ -67,10 +71,7 @@ This key has 150 tokens a minute. Repeat the call: x-ratelimit-remaining-tokens 
 
 curl -i ${url}/v1/chat/completions -H 'authorization: Bearer ${env.NEWCOMER_KEY}' -H 'content-type: application/json' -d '${JSON.stringify(body)}'
 `)
-  if (traffic)
-    console.log(
-      `Two other consumers are calling${model ? '' : ', at your cost'}; watch them on the admin page.`
-    )
+  if (traffic) console.log('Two other consumers are calling; watch them on the admin page.')
 }
 
 await main().catch((error) => {

@@ -63,6 +63,16 @@ t.test('the demo can stand in front of a real provider', async (t) => {
   t.notMatch(demo.stdout, 'provider-key')
 })
 
+t.test('the demo sends no generated traffic to a real provider', async (t) => {
+  const upstream = await startUpstream(t)
+  const env = { PORT: '0', ADMIN_PORT: '0', UPSTREAM_URL: upstream.url }
+  t.match(await launch(t, ['examples/demo.js', '--traffic'], env).ended, {
+    code: 1,
+    stderr: /Unset UPSTREAM_URL/
+  })
+  t.equal(upstream.requests.length, 0)
+})
+
 t.test('the Praxis example limits chat calls and not its health path', async (t) => {
   const gateway = await serve(t, read('examples/praxis.yml').replace('127.0.0.1:11434', '${ENDPOINT}'))
   t.has((await gateway.chat()).headers, { 'x-ratelimit-limit': '40', 'x-ratelimit-limit-tokens': '200000' })

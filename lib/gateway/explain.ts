@@ -47,12 +47,14 @@ async function follow(
     lines.push(`service: ${service.name}`, `upstream: ${urls.join(', ')}`)
   }
 
+  if (consumer && !configuration.planFor(exchange).bindings.some(({ policy }) => policy.name === 'key-auth'))
+    lines.push('consumer: none, because this route has no key-auth')
+
   for (const isEarly of [true, false]) {
     for (const binding of configuration.planFor(exchange).bindings) {
       if (binding.isEarly !== isEarly) continue
       const { policy, steps } = binding
       lines.push(policy.name)
-      // Where no plugin asks for a key, a real request has no consumer.
       if (policy.name === 'key-auth') exchange.consumer = consumer
       for (const step of steps) {
         for (const line of (await step.explain?.(exchange)) ?? []) lines.push(`  ${line}`)

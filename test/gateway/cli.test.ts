@@ -41,6 +41,7 @@ t.test('help and the version exit with 0, and a wrong command line with 2', asyn
     [['start', file, '--prot', '1'], "Unknown option '--prot'"],
     [['start', file, '--port', '70000'], '--port takes a number'],
     [['start', file, '--drain-timeout', 'soon'], '--drain-timeout takes a time'],
+    [['start', file, '--trust-proxy', '10.0.0.0/8, banana'], '--trust-proxy takes addresses'],
     [['start', file, '--log-level', 'loud'], '--log-level takes'],
     [
       ['explain', file, '-H', 'sk-secret'],

@@ -161,6 +161,8 @@ t.test('no fault shows a key', async (t) => {
   const transformer = (config) => `${HEAD}plugins:\n  - name: request-transformer\n    config: ${config}\n`
   const credentials = (list) => `${GUARDED}consumers:\n  - username: ada\n    keyauth_credentials: ${list}\n`
   const files = [
+    `${HEAD}consumers: sk-SECRET`,
+    `${HEAD}consumers: [sk-SECRET]`,
     credentials('sk-SECRET'),
     credentials('[sk-SECRET]'),
     credentials('[{ sk-SECRET }]'),

@@ -1,4 +1,5 @@
 import { unwatchFile, watchFile } from 'node:fs'
+import ipaddr from 'ipaddr.js'
 import { collectDefaultMetrics } from 'prom-client'
 import { toMilliseconds } from '../../config/duration.js'
 import { GatewayFileError, formatFault } from '../file/faults.js'
@@ -50,7 +51,7 @@ The admin API and page are on when PRAXIS_ADMIN_TOKEN is set.`,
       adminPort: readPort(values['admin-port'], '--admin-port'),
       adminToken: process.env.PRAXIS_ADMIN_TOKEN || undefined,
       drainTimeoutMs: readDrainTimeout(values['drain-timeout']),
-      trustProxy: values['trust-proxy'],
+      trustProxy: readProxies(values['trust-proxy']),
       logger: { level: values['log-level'] }
     })
     // From the first moment: without a handler, each of these signals ends the process.
@@ -102,6 +103,13 @@ function readPort(written: string | undefined, option: string): number | undefin
   if (!/^\d+$/.test(written) || Number(written) > 65535)
     throw new UsageError(`${option} takes a number from 0 to 65535`)
   return Number(written)
+}
+
+function readProxies(written: string | undefined): string[] | undefined {
+  const proxies = written?.split(',').map((proxy) => proxy.trim())
+  if (proxies?.some((proxy) => !ipaddr.isValid(proxy) && !ipaddr.isValidCIDR(proxy)))
+    throw new UsageError('--trust-proxy takes addresses or ranges, such as 10.0.0.0/8,::1')
+  return proxies
 }
 
 function readDrainTimeout(written: string | undefined): number | undefined {

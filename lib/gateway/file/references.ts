@@ -5,6 +5,11 @@ import { fieldsOf } from './faults.js'
 const ENV_VAULT = /^\{vault:\/\/env\/([\w-]+)(?:\/([^/?#]+))?\}$/
 const SHELL_DEFAULT = /(?<!\$)\$\{\w+:?[-?=+]/
 
+/** Whether text ends in a variable as `envsubst` or Kubernetes would fill it in, which nothing here does. */
+export function endsInBareVariable(text: string): boolean {
+  return /(^|\s)\$([A-Z][A-Z\d_]+|\([A-Z][A-Z\d_]+\))$/.test(text)
+}
+
 export function hasReference(text: string): boolean {
   return text.includes('${') || text.includes('{vault://')
 }

@@ -11,7 +11,8 @@ import { TextError, YamlTree, type Child } from './yaml-tree.js'
 const MAX_FILE_BYTES = 8 * 1024 * 1024
 
 /** Where a key or a provider's credential may stand, even by mistake. */
-const SECRET_PATH = /credentials|secrets|key_names|headers|\.config(\.(add|replace|append|remove|rename)\b|$)/
+const SECRET_PATH =
+  /^consumers(\[\d+\])?$|credentials|secrets|key_names|headers|\.config(\.(add|replace|append|remove|rename)\b|$)/
 const CREDENTIAL_FIELDS = new Set<unknown>(['key', 'consumer', 'id', 'tags', 'ttl'])
 
 /** A gateway file as plain data, and the way back from a path in it to a line and column. */

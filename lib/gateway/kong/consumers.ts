@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto'
 import { formatPath } from '../../config/place.js'
 import type { Attributes } from '../../core/call.js'
 import type { Consumer, Group } from '../description.js'
+import { endsInBareVariable } from '../file/references.js'
 import { headerValue } from '../serve/exchange.js'
 import { tagValues, type Entities, type Entity } from './entities.js'
 
@@ -93,6 +94,8 @@ function readCredentials(
     const { fields, parents, place } = entity
     if (!fields) continue
     if (!parents.consumers && !fields.consumer) place.at('consumer').fault('is required')
+    if (endsInBareVariable(fields.key))
+      place.at('key').fault('would make the name of a variable the key; write it as ${NAME}')
     const firstUse = firstUses.get(fields.key)
     if (firstUse) place.at('key').fault(`is the same key as at ${formatPath(firstUse.place.path)}`)
     else firstUses.set(fields.key, entity)

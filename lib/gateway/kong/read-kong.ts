@@ -16,7 +16,7 @@ export function readKong(written: Record<string, unknown>, place: Place, context
   const entities = new Entities(written, place)
   const services = readServices(entities)
   const marksRegexes = written._format_version !== '1.1' && written._format_version !== '2.1'
-  const { routes, matchers } = readRoutes(entities, services, marksRegexes)
+  const { routes, matchers } = readRoutes(entities, services, marksRegexes, context.warn)
   const directory = readDirectory(entities)
   const file = {
     ...context,
@@ -26,11 +26,18 @@ export function readKong(written: Record<string, unknown>, place: Place, context
     // Gemini's REST examples put the key in `key`.
     keyParameters: new Set([DEFAULT_KEY_NAME, 'key'])
   }
+  const bindings = readBindings(file, { services, routes })
+  const [firstKey] = entities.all('keyauth_credentials')
+  if (firstKey && !bindings.some(({ policy }) => policy.name === 'key-auth'))
+    context.warn(
+      firstKey.place,
+      'no key-auth plugin checks keys, so every route is open and no request has a consumer'
+    )
   return {
     format: 'Kong',
     listeners: [{ name: 'proxy', address: undefined, matchers }],
     consumers: [...directory.consumers.values()],
-    bindings: readBindings(file, { services, routes }),
+    bindings,
     adminAddress: undefined,
     drainTimeoutMs: undefined
   }

@@ -1,6 +1,7 @@
 import { RE2JS } from 're2js'
 import type { Place } from '../../config/place.js'
 import type { Condition, Matcher, Route, Service } from '../description.js'
+import type { Warn } from '../file/faults.js'
 import { writtenPath } from '../serve/request-path.js'
 import { headerLines, splitHost } from '../serve/route-table.js'
 import type { Entities, Entity } from './entities.js'
@@ -10,6 +11,9 @@ type PathMatcher = Pick<Matcher, 'prefix' | 'pattern'>
 
 /** Before format 3.0 a regex has no marker. */
 const PLAIN_PATH = /^[\w.~/%-]*$/
+
+/** Such a prefix matches nothing that was meant, so the route's plugins would guard nothing. */
+const LIKE_A_PATTERN = /[*?[{\\|]|\$$/
 
 /** The text that every match starts with. Its last character goes if a quantifier follows. */
 const LITERAL_START = /^\^?([\w/-]*)(?![?*{])/
@@ -23,7 +27,8 @@ export interface Routing {
 export function readRoutes(
   entities: Entities,
   services: ReadonlyMap<Entity, Service>,
-  marksRegexes: boolean
+  marksRegexes: boolean,
+  warn: Warn
 ): Routing {
   const routes = new Map<Entity, Route>()
   const ranked: { matcher: Matcher; rank: number[] }[] = []
@@ -34,7 +39,9 @@ export function readRoutes(
     const fieldCount = [paths, methods, hosts, Object.keys(headers)].filter(({ length }) => length > 0).length
     if (fieldCount === 0) place.fault('needs at least one of paths, methods, hosts and headers')
     const conditions = readConditions(fields, place)
-    const pathMatchers = paths.map((path, index) => readPath(path, marksRegexes, place.at('paths', index)))
+    const pathMatchers = paths.map((path, index) =>
+      readPath(path, marksRegexes, place.at('paths', index), warn)
+    )
 
     const service = parents.services && services.get(parents.services)
     if (parents.services && !service) continue
@@ -62,9 +69,12 @@ export function readRoutes(
   return { routes, matchers: ranked.map(({ matcher }) => matcher) }
 }
 
-function readPath(path: string, marksRegexes: boolean, place: Place): PathMatcher {
-  if (!path.startsWith('~') && (marksRegexes || PLAIN_PATH.test(path)))
+function readPath(path: string, marksRegexes: boolean, place: Place, warn: Warn): PathMatcher {
+  if (!path.startsWith('~') && (marksRegexes || PLAIN_PATH.test(path))) {
+    if (LIKE_A_PATTERN.test(path))
+      warn(place, 'is a plain prefix, in which no character is special; a regex starts with ~')
     return { prefix: writtenPath(path), pattern: undefined }
+  }
   const source = path.replace(/^~/, '')
   return {
     prefix: hasOuterChoice(source) ? '' : (LITERAL_START.exec(source)?.[1] ?? ''),

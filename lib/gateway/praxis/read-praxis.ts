@@ -1,7 +1,7 @@
 import { listener, praxisFile } from '../../../schemas/gateway/praxis.js'
 import type { Place } from '../../config/place.js'
 import type { Binding, Description, Listener, Policy, Route, Service } from '../description.js'
-import { check, faultUnknownName } from '../file/faults.js'
+import { check, faultUnknownName, fieldsOf, itemsOf } from '../file/faults.js'
 import type { ReadContext } from '../load.js'
 import { NO_ROUTE } from '../serve/proxy.js'
 import { sizeLimit } from '../serve/size-limit.js'
@@ -42,6 +42,7 @@ export function readPraxis(
   const listeners = readNamed(written.listeners, place.at('listeners'), (item, at) =>
     readListener(item, at, chains, clusters, bindings)
   )
+  warnOfUnusedChains(written, place, context)
   const adminAddress = fields?.admin?.address
   return {
     format: 'Praxis',
@@ -53,6 +54,14 @@ export function readPraxis(
     drainTimeoutMs:
       fields?.shutdown_timeout_secs === undefined ? undefined : fields.shutdown_timeout_secs * 1000
   }
+}
+
+function warnOfUnusedChains(written: Record<string, unknown>, place: Place, { warn }: ReadContext): void {
+  const used = new Set(itemsOf(written.listeners).flatMap((item) => itemsOf(fieldsOf(item).filter_chains)))
+  itemsOf(written.filter_chains).forEach((chain, index) => {
+    if (!used.has(fieldsOf(chain).name))
+      warn(place.at('filter_chains', index), 'is on no listener, so its filters never run')
+  })
 }
 
 /** An override covers its module and all below it, and the longest wins. */

@@ -1,15 +1,17 @@
 import { requestTransformer } from '../../../../schemas/gateway/kong-plugins.js'
 import type { Place } from '../../../config/place.js'
+import type { Warn } from '../../file/faults.js'
+import { endsInBareVariable } from '../../file/references.js'
 import { headerValue } from '../../serve/exchange.js'
 import { plugin, ready } from './plugin.js'
 
 /** These describe how the body is sent, which the proxy decides. */
 const FRAMING = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|te|expect)$/
 
-export const readRequestTransformer = plugin(requestTransformer, (config, { place }) => {
+export const readRequestTransformer = plugin(requestTransformer, (config, { file, place }) => {
   const removed = (config.remove?.headers ?? []).map((name) => name.toLowerCase())
-  const replaced = readLines(config.replace?.headers, place.at('replace', 'headers'))
-  const added = readLines(config.add?.headers, place.at('add', 'headers'))
+  const replaced = readLines(config.replace?.headers, place.at('replace', 'headers'), file.warn)
+  const added = readLines(config.add?.headers, place.at('add', 'headers'), file.warn)
 
   return ready({
     admit(exchange) {
@@ -36,12 +38,19 @@ export const readRequestTransformer = plugin(requestTransformer, (config, { plac
   })
 })
 
-function readLines(lines: readonly string[] = [], place: Place): (readonly [name: string, value: string])[] {
+function readLines(
+  lines: readonly string[] = [],
+  place: Place,
+  warn: Warn
+): (readonly [name: string, value: string])[] {
   return lines.map((line, index) => {
     const colon = line.indexOf(':')
     const name = line.slice(0, colon).toLowerCase()
+    const value = line.slice(colon + 1).trim()
     if (line.includes('$(')) place.at(index).fault('holds a $(…) template, which is not supported')
+    else if (endsInBareVariable(value))
+      warn(place.at(index), 'is sent as written; write a variable as ${NAME}')
     if (FRAMING.test(name)) place.at(index).fault(`cannot set ${name}: the proxy frames each request itself`)
-    return [name, headerValue(line.slice(colon + 1).trim())]
+    return [name, headerValue(value)]
   })
 }

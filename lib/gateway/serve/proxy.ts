@@ -20,9 +20,11 @@ export function handleError(error: FastifyError, request: FastifyRequest, reply:
   const status = error.statusCode ?? 500
   if (status === 400) return sendError(reply, status, 'Bad request')
   if (status > 400 && status < 500) return sendError(reply, status, STATUS_CODES[status] ?? 'Refused')
-  // An answer that broke before its first byte has left its headers behind.
-  if (error.code?.startsWith('UND_ERR_') || error.code === 'ECONNRESET')
+  if (error.code?.startsWith('UND_ERR_') || error.code === 'ECONNRESET') {
+    // An answer that broke before its first byte has left its headers behind. Early Fastify 5 clears only its own copy.
+    if (!reply.raw.headersSent) reply.raw.removeHeader('content-encoding')
     return sendUpstreamFailure(reply.removeHeader('content-encoding'), error)
+  }
   if (!reply.raw.destroyed) request.log.error({ err: error }, 'the request failed')
   sendError(reply, 500, 'An unexpected error occurred')
 }

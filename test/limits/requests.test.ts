@@ -47,8 +47,8 @@ t.test('no shape of body costs more than its bytes, or hides the cap that follow
   const shapes = {
     'a million levels of arrays': `"a":${'['.repeat(1e6)}${']'.repeat(1e6)}`,
     'a million levels of objects': `"messages":${'{"content":'.repeat(1e6)}1${'}'.repeat(1e6)}`,
-    'half a million fields': Array.from({ length: 5e5 }, (_, n) => `"f${n}":0`).join(),
-    'a field repeated half a million times': Array(5e5).fill('"max_tokens":1').join(),
+    '500,000 fields with the cap': Array.from({ length: 499_999 }, (_, n) => `"f${n}":0`).join(),
+    'one field 500,000 times': Array(499_999).fill('"max_tokens":1').join(),
     '100,000 messages': `"messages":[${Array(1e5).fill('{"role":"user","content":"Why are there tides?"}')}]`,
     'two million escapes': `"a":"${'\\"'.repeat(2e6)}"`
   }
@@ -57,6 +57,22 @@ t.test('no shape of body costs more than its bytes, or hides the cap that follow
     t.has(await gateway.charged(body, named), { status: 200, record: { estimate: estimateFor(body) } }, name)
   }
   await gateway.staysUnder(t, 300)
+})
+
+t.test('a body with more than 500,000 fields gets 413', async (t) => {
+  const body = `{${Array(500_001).fill('"a":0')}}`
+  t.match(await gateway.post(body, named), { status: 413, text: 'more than 500000 fields' })
+})
+
+t.test('an output cap past a billion tokens is held as a billion', async (t) => {
+  const body = '{"max_tokens":1000000001}'
+  t.has((await gateway.charged(body, named)).record, { estimate: Math.ceil(body.length / 4) + 1e9 })
+})
+
+t.test("a body's tools may name 16 models; with more, the model cannot be read", async (t) => {
+  const naming = (length) => ({ model: 'm', tools: Array.from({ length }, (_, n) => ({ model: `m${n}` })) })
+  t.has(await gateway.charged(naming(16)), { status: 200 })
+  t.has(await gateway.post(naming(17)), { status: 400 })
 })
 
 t.test('a body in 100,000 chunks of one byte is read', async (t) => {

@@ -48,7 +48,7 @@ const LARGEST_WINDOW_BYTES = 32 * 1024
 
 /** Four characters to a turn, because the loop costs more than the comparisons. */
 const NO_QUOTE = '(?:[^"][^"][^"][^"])*[^"]*'
-const ESCAPED_QUOTE = String.raw`"(?<=(?:[^\\]|^)(?:\\\\)*\\")`
+const ESCAPED_QUOTE = String.raw`(?<=(?:[^\\]|^)(?:\\\\)*\\)"`
 /** It always matches, so it never goes back. */
 const STRING_TEXT = new RegExp(`${NO_QUOTE}(?:${ESCAPED_QUOTE}${NO_QUOTE})*`, 'y')
 

@@ -1,8 +1,9 @@
+import { briefJoiner } from '../joiner.js'
+
 /** A body in the chunks that it came in. */
 export type Pieces = readonly Buffer[]
 
-const JOINING_SPACE_BYTES = 4 * 1024 * 1024
-let joiningSpace: Buffer | undefined
+const joinInSpace = briefJoiner(4 * 1024 * 1024)
 
 export function lengthOf(pieces: Pieces): number {
   return pieces.reduce((length, piece) => length + piece.length, 0)
@@ -12,16 +13,9 @@ export function join(pieces: Pieces): Buffer {
   return pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces)
 }
 
-/**
- * The bytes in one buffer that is good only until the next call. A new one for each large body would double
- * what requests allocate, and V8 answers that with frequent full garbage collections.
- */
+/** The bytes in one buffer that is good only until the next call. */
 export function joinBriefly(pieces: Pieces): Buffer {
-  if (pieces.length <= 1 || lengthOf(pieces) > JOINING_SPACE_BYTES) return join(pieces)
-  joiningSpace ??= Buffer.allocUnsafeSlow(JOINING_SPACE_BYTES)
-  let length = 0
-  for (const piece of pieces) length += piece.copy(joiningSpace, length)
-  return joiningSpace.subarray(0, length)
+  return pieces.length <= 1 ? join(pieces) : joinInSpace(pieces, lengthOf(pieces))
 }
 
 /** Applies an edit that gives a new buffer, or the one that it got. The result is safe to keep. */

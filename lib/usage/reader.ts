@@ -1,3 +1,4 @@
+import { briefJoiner } from '../joiner.js'
 import { OPEN_BRACE, OPEN_BRACKET, SPACE } from '../json/syntax.js'
 import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
 import { GOOGLE_ARRAY, NDJSON, opensGoogleArray, opensNdjson } from './framing/delimited.js'
@@ -18,7 +19,7 @@ const SLICE_BYTES = 64 * 1024
 const STREAM_TYPE = /event-?stream|ndjson|jsonl|stream\+json/i
 
 /** All readers share it: a batch is put together and read within one call. */
-const batchSpace = Buffer.allocUnsafeSlow(2 * BATCH_BYTES)
+const joinBatch = briefJoiner(2 * BATCH_BYTES)
 
 /** Audio, an error page or anything else that has no usage in it. */
 const OPAQUE: Framing = { streamed: false, write() {}, end() {} }
@@ -98,15 +99,10 @@ class ResponseReader implements UsageReader {
   #flush(): void {
     const batch = this.#batch
     if (batch.length === 0) return
+    const bytes = batch.length === 1 ? batch[0]! : joinBatch(batch, this.#batchBytes)
     this.#batch = []
     this.#batchBytes = 0
-    if (batch.length === 1) return this.#take(batch[0]!)
-    let length = 0
-    for (const chunk of batch) {
-      batchSpace.set(chunk, length)
-      length += chunk.length
-    }
-    this.#take(batchSpace.subarray(0, length))
+    this.#take(bytes)
   }
 
   #take(bytes: Buffer): void {

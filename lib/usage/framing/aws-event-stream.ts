@@ -1,3 +1,4 @@
+import { briefJoiner } from '../../joiner.js'
 import { LF, SPACE } from '../../json/syntax.js'
 import type { Tally } from '../tally.js'
 import { NDJSON } from './delimited.js'
@@ -11,6 +12,8 @@ const CHECKSUM_BYTES = 4
 const MAX_MESSAGE_BYTES = 1024 * 1024
 /** InvokeModel wraps each of the model's own events in base64. */
 const WRAPPER = /\{(?:\s*"p" ?: ?"\w*",)?\s*"bytes" ?: ?"/y
+
+const joinMessages = briefJoiner(128 * 1024)
 
 /**
  * Turns the payloads of an AWS event stream into lines of JSON. Checksums are left to the client:
@@ -38,7 +41,7 @@ export class AwsEventStreamFraming implements Framing {
       this.#held.push(Buffer.from(rest))
       return
     }
-    const bytes = Buffer.concat([...this.#held, rest])
+    const bytes = joinMessages([...this.#held, rest], this.#heldBytes)
     const tail = Buffer.from(bytes.subarray(this.#unwrap(bytes)))
     this.#held = [tail]
     this.#heldBytes = tail.length

@@ -5,6 +5,7 @@ import type { Clock } from '../clock.js'
 import type { HostClient } from '../engine/ledgers.js'
 import type { UsageRecord } from '../core/usage-record.js'
 import type { Usage } from '../usage/usage.js'
+import type { Closed } from './closed.js'
 
 type MaybeAsync<T> = T | PromiseLike<T>
 type Scalar = string | number | bigint | boolean
@@ -29,7 +30,7 @@ export interface PraxisRateLimitOptions {
 }
 
 /** `false` exempts a route. Otherwise its filters run after the plugin's, or alone with `inherit: false`. */
-export type PraxisRouteConfig = false | { filters?: readonly FilterOptions[]; inherit?: boolean }
+export type PraxisRouteConfig = false | Closed<{ filters?: readonly FilterOptions[]; inherit?: boolean }>
 
 export interface PraxisRequest {
   /**

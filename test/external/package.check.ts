@@ -13,7 +13,7 @@ t.teardown(() => rmSync(scratch, { recursive: true }))
 const TYPED = `
 import httpProxy from '@fastify/http-proxy'
 import Fastify from 'fastify'
-import praxisRateLimit, { type FilterOptions } from 'fastify-praxis-rate-limit'
+import praxisRateLimit, { type FilterOptions, type PraxisRouteConfig } from 'fastify-praxis-rate-limit'
 import praxisAdmin from 'fastify-praxis-rate-limit/admin'
 import { createGateway } from 'fastify-praxis-rate-limit/gateway'
 
@@ -34,6 +34,11 @@ void app.register(praxisRateLimit, { filters: [{ filter: 'rate_limit', mode: 'gl
 void app.register(praxisRateLimit, { filters: [{ filter: 'token_rate_limit', rules: [{ name: 'a', capcity: 1 }] }] })
 // @ts-expect-error a misspelt route config
 app.get('/a', { config: { praxis: { inhreit: false } } }, () => '')
+// @ts-expect-error a misspelt field beside a right one
+app.get('/c', { config: { praxis: { filters, inherits: false } } }, () => '')
+// @ts-expect-error a misspelt field of a route's filter
+app.get('/d', { config: { praxis: { filters: [{ filter: 'rate_limit', mode: 'global', rate: 1, burst: 1, shadwo: true }] } satisfies PraxisRouteConfig } }, () => '')
+app.get('/e', { config: { praxis: { filters, inherit: false } } }, () => '')
 // @ts-expect-error a misspelt value in a route config
 app.get('/b', { config: { praxis: { filters: [{ filter: 'rate_limit', mode: 'perip', rate: 1, burst: 1 }] } } }, () => '')
 `

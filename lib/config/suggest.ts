@@ -4,6 +4,6 @@ import { closest, distance } from 'fastest-levenshtein'
 export function suggestion(written: string, known: readonly string[]): string {
   if (known.length === 0) return ''
   const nearest = closest(written.toLowerCase(), known)
-  const isNear = distance(written.toLowerCase(), nearest.toLowerCase()) <= Math.ceil(written.length / 2)
+  const isNear = distance(written.toLowerCase(), nearest.toLowerCase()) <= Math.ceil(written.length / 3)
   return isNear ? `. Did you mean "${nearest}"?` : ''
 }

@@ -49,6 +49,7 @@ const MISTAKES = [
   [{ filter: 'token_rate_limit' }, 'rules: is required; expected a list'],
   [filter({ rules: [] }), 'rules: got an empty list; expected a list (not empty)'],
   [filter({ max_key: 5 }), 'max_key: unknown field. Did you mean "max_keys"?'],
+  [rate({ minute: 5 }), 'minute: unknown field. Known here:'],
   [filter({ max_keys: 0 }), 'max_keys: got 0'],
   [filter({ use_token_quota: true }), 'use_token_quota: is not supported'],
   [

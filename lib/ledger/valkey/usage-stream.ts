@@ -16,9 +16,9 @@ export interface UsageStream {
 /** Reads a reply that alternates names and values, or one that the client has already made an object. */
 function toRecord<Value>(reply: unknown): Record<string, Value> {
   if (!Array.isArray(reply)) return reply as Record<string, Value>
-  const items = reply as unknown[]
-  const pairs = Array.from({ length: items.length / 2 }, (_, index) => items.slice(index * 2, index * 2 + 2))
-  return Object.fromEntries(pairs) as Record<string, Value>
+  const record: Record<string, Value> = {}
+  for (let at = 0; at < reply.length; at += 2) record[reply[at] as string] = reply[at + 1] as Value
+  return record
 }
 
 /** Reads the usage records that settlements wrote. A failure of the store rejects with a `LedgerError`. */

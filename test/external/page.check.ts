@@ -1,8 +1,8 @@
 import t from 'tap'
 import { tokenFilter } from '../support/proxy.js'
 import { eventually } from '../support/valkey.js'
-import { openPage, startBrowser } from './browser.js'
-import { each, HOURLY, perSubject, startAdmin, TOKEN } from './support.js'
+import { openPage, startBrowser } from '../support/browser.js'
+import { each, HOURLY, perSubject, startAdmin, TOKEN } from '../admin/support.js'
 
 const browser = await startBrowser(t)
 const open = (t, { url }, options) => openPage(t, browser, `${url}/admin#token=${TOKEN}`, options)

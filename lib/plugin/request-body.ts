@@ -22,13 +22,16 @@ const DIGEST_HEADERS = ['content-digest', 'repr-digest', 'digest', 'content-md5'
 
 /** Stands in for a request stream that we have read. It lets go of the bytes as it gives them. */
 export class Replay extends Readable {
+  private unread: Buffer[] | undefined
+
   constructor(private readonly takeBytes: () => Pieces | undefined) {
-    super()
+    // Pieces that waited in the stream's buffer would be copied into one.
+    super({ highWaterMark: 0 })
   }
 
   override _read(): void {
-    for (const piece of this.takeBytes() ?? []) this.push(piece)
-    this.push(null)
+    this.unread ??= this.takeBytes()?.toReversed() ?? []
+    this.push(this.unread.pop() ?? null)
   }
 }
 

@@ -4,6 +4,7 @@ import type { Clock } from '../clock.js'
 import type { UsageEventFilter } from '../usage/usage-event-filter.js'
 import type { Reading } from '../usage/usage.js'
 import type { Meter } from './meter.js'
+import { join } from './pieces.js'
 
 export interface TapOptions {
   readonly meter: Meter
@@ -22,6 +23,10 @@ const QUIET_GRACE_PERIODS = 8
 /** How long an answer that has been generated, and so will be billed, is read for its usage. */
 const READ_ON_MS = 30_000
 
+/** Smaller chunks that arrive in one turn go on as one, which is cheaper than a write for each event. */
+const LARGE_CHUNK_BYTES = 16 * 1024
+const MOST_GATHERED_BYTES = 64 * 1024
+
 /** Passes a response on as it comes, shows it to the meter, and reads on when the client leaves. */
 export class ResponseTap extends Readable {
   private isWanted = false
@@ -29,6 +34,8 @@ export class ResponseTap extends Readable {
   private isDetached = false
   private isOver = false
   private received = 0
+  private gathered: Buffer[] = []
+  private gatheredBytes = 0
   private cancelTimer: (() => void) | undefined
 
   constructor(
@@ -40,10 +47,13 @@ export class ResponseTap extends Readable {
       this.isMeterBusy = false
       this.pump()
     })
-    // `readable` gives all that arrived in one turn as one chunk, which is cheaper than a write for each event.
     source
-      .on('readable', () => this.pump())
-      .on('end', () => this.finish(undefined))
+      .pause()
+      .on('data', this.gather)
+      .on('end', () => {
+        this.takeGathered()
+        this.finish(undefined)
+      })
       .on('error', (error) => this.cut(error))
       .on('close', () => this.cut(undefined))
     if (source.destroyed) this.cut(source.errored ?? undefined)
@@ -92,21 +102,36 @@ export class ResponseTap extends Readable {
   }
 
   private pump(): void {
-    while (this.isOver || ((this.isWanted || this.isDetached) && !this.isMeterBusy)) {
-      const chunk = this.nextChunk()
-      if (!chunk) return
-      if (this.isOver) continue
-      this.isMeterBusy = !this.options.meter.write(chunk)
-      this.received += chunk.length
-      if (this.received === this.options.length) this.finish(chunk)
-      else this.pass(chunk)
-    }
+    if (this.isOver || ((this.isWanted || this.isDetached) && !this.isMeterBusy)) this.source.resume()
+    else this.source.pause()
   }
 
-  private nextChunk(): Buffer | undefined {
-    const chunk = this.source.read() as Uint8Array | string | null
-    if (chunk === null) return undefined
-    return Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk)
+  private readonly gather = (data: Uint8Array | string): void => {
+    const chunk = toBuffer(data)
+    if (chunk.length >= LARGE_CHUNK_BYTES) {
+      this.takeGathered()
+      return this.receive(chunk)
+    }
+    this.gatheredBytes += chunk.length
+    if (this.gathered.push(chunk) === 1) process.nextTick(this.takeGathered)
+    else if (this.gatheredBytes >= MOST_GATHERED_BYTES) this.takeGathered()
+  }
+
+  private readonly takeGathered = (): void => {
+    const { gathered } = this
+    if (gathered.length === 0) return
+    this.gathered = []
+    this.gatheredBytes = 0
+    this.receive(join(gathered))
+  }
+
+  private receive(chunk: Buffer): void {
+    if (this.isOver) return
+    this.isMeterBusy = !this.options.meter.write(chunk)
+    this.received += chunk.length
+    if (this.received === this.options.length) this.finish(chunk)
+    else this.pass(chunk)
+    this.pump()
   }
 
   private pass(chunk: Buffer | undefined): void {
@@ -124,12 +149,13 @@ export class ResponseTap extends Readable {
   }
 
   private cut(error: Error | undefined): void {
-    if (this.isOver) return
+    const { source } = this
     // What came before the break is still the client's, and still counts.
-    for (let chunk; this.source.readableLength > 0 && (chunk = this.nextChunk());) {
-      this.options.meter.write(chunk)
-      this.pass(chunk)
-    }
+    source.off('data', this.gather)
+    for (let data; source.readableLength > 0 && (data = source.read() as Uint8Array | string | null);)
+      this.gather(data)
+    this.takeGathered()
+    if (this.isOver) return
     this.flushFilter()
     // A turn later, once those bytes have been written. The consumer may not be listening yet.
     this.conclude(true, () => setImmediate(() => this.on('error', () => {}).destroy(error)))
@@ -150,4 +176,8 @@ export class ResponseTap extends Readable {
       if (!this.isDetached) endForClient()
     })
   }
+}
+
+function toBuffer(data: Uint8Array | string): Buffer {
+  return Buffer.isBuffer(data) ? data : Buffer.from(data)
 }

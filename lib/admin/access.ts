@@ -11,7 +11,8 @@ export interface AccessOptions {
   authenticate?: Authenticate | undefined
 }
 
-const TOKEN = /^[\x21-\x7e]+$/
+/** Long enough that guessing is of no use. */
+const TOKEN = /^[\x21-\x7e]{16,}$/
 const BEARER = /^Bearer +(\S+)$/i
 
 const TOKEN_NEEDED = {
@@ -64,7 +65,7 @@ function checkOptions({ token, authenticate }: AccessOptions): void {
     throw new TypeError('The admin API can lift any limit, so it needs a "token" or an "authenticate" hook')
   }
   if (token !== undefined && !(typeof token === 'string' && TOKEN.test(token))) {
-    throw new TypeError('The admin "token" must be text of visible ASCII characters: not empty, no spaces')
+    throw new TypeError('The admin "token" must be at least 16 visible ASCII characters, with no spaces')
   }
   if (authenticate !== undefined && !(typeof authenticate === 'function' && authenticate.length < 3)) {
     throw new TypeError('"authenticate" must be a function of (request, reply) that returns true to admit')

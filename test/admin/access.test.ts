@@ -12,9 +12,10 @@ t.test('it does not start without a token or a hook, nor without budgets to serv
   const faults = [
     [{ praxis }, /needs a "token" or an "authenticate" hook/],
     [{ praxis, token: undefined }, /needs a "token"/],
-    [{ praxis, token: '' }, /not empty/],
+    [{ praxis, token: '' }, /at least 16/],
+    [{ praxis, token: 'x'.repeat(15) }, /at least 16/],
     [{ praxis, token: null }, /must be text/],
-    [{ praxis, token: 'from a file\n' }, /no spaces/],
+    [{ praxis, token: 'read-from-a-file\n' }, /no spaces/],
     [{ praxis, authenticate: true }, /must be a function/],
     [{ praxis, authenticate: (_request, _reply, done) => done() }, /returns true/],
     [{ token: TOKEN }, /registered before it/]

@@ -8,7 +8,7 @@ import praxisAdmin from '../../lib/admin/index.js'
 import { startProxy, tokenFilter, until, uses } from '../support/proxy.js'
 import { eventually } from '../support/valkey.js'
 
-export const TOKEN = 'night+shift/42='
+export const TOKEN = 'night+shift/42/owl='
 export const HOURLY = { algorithm: 'sliding_window', window: '1h' }
 
 /** Callers say who they are in headers. */

@@ -21,7 +21,7 @@ const app = Fastify()
 const rule = { name: 'all', algorithm: 'sliding_window', window: '1h', capacity: 100 } as const
 const filters: FilterOptions[] = [{ filter: 'token_rate_limit', key: ['ip', { header: 'x-a' }], rules: [rule] }]
 void app.register(praxisRateLimit, { filters, subject: (request) => request.ip, onUsage: ({ cost }) => cost.toFixed() })
-void app.register(praxisAdmin, { token: 'a-token' })
+void app.register(praxisAdmin, { token: 'a-long-enough-token' })
 void app.register(httpProxy, { upstream: 'http://127.0.0.1:1', config: { praxis: { filters, inherit: false } } })
 app.get('/', { config: { praxis: false } }, (request) => request.praxis.reportUsage({ input: 1 }))
 export const gateway = createGateway
@@ -46,7 +46,7 @@ app.get('/b', { config: { praxis: { filters: [{ filter: 'rate_limit', mode: 'per
 const REQUIRED = `
 const app = require('fastify')()
 app.register(require('fastify-praxis-rate-limit'), { filters: [{ filter: 'rate_limit', mode: 'global', rate: 1, burst: 7 }] })
-app.register(require('fastify-praxis-rate-limit/admin'), { token: 'a-token', prefix: '/admin' })
+app.register(require('fastify-praxis-rate-limit/admin'), { token: 'a-long-enough-token', prefix: '/admin' })
 app.get('/', async () => typeof require('fastify-praxis-rate-limit/gateway').createGateway)
 app.inject('/').then(({ headers, body }) => process.stdout.write(headers['x-ratelimit-limit'] + ' ' + body))
 `

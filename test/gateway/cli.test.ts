@@ -131,13 +131,17 @@ t.test('explain shows what a request would meet, sends nothing and prints no key
 t.test('start reloads on SIGHUP, keeps serving past a broken file, and drains on SIGTERM', async (t) => {
   const { file, write } = await tempFile(t, limited(1000))
   const run = launch(t, [BIN, 'start', file, ...ANY_PORTS, '--drain-timeout', '200ms'], {
-    PRAXIS_ADMIN_TOKEN: 'token'
+    PRAXIS_ADMIN_TOKEN: 'a-long-enough-token'
   })
   const url = await run.printed(/Server listening at ([^"]+)/)
   const adminUrl = await run.printed(/health listening at ([^"]+)/)
   const remaining = async () => (await send(url, { body: {} })).remaining
   t.equal(await remaining(), 900)
-  t.equal((await fetch(`${adminUrl}/api/rules`, { headers: { authorization: 'Bearer token' } })).status, 200)
+  t.equal(
+    (await fetch(`${adminUrl}/api/rules`, { headers: { authorization: 'Bearer a-long-enough-token' } }))
+      .status,
+    200
+  )
 
   write(limited(2000))
   run.child.kill('SIGHUP')

@@ -119,12 +119,15 @@ t.test('stopping waits for the answer to a client that has left', async (t) => {
 
 t.test('the admin API is there only with a token, which health and metrics do not need', async (t) => {
   const statusOf = async ({ adminUrl }, path, headers) => (await fetch(adminUrl + path, { headers })).status
-  const [without, guarded] = [await serve(t, file()), await serve(t, file(), { adminToken: 'token' })]
+  const [without, guarded] = [
+    await serve(t, file()),
+    await serve(t, file(), { adminToken: 'a-long-enough-token' })
+  ]
   t.equal(await statusOf(without, '/api/rules'), 404)
   t.same(
     [
       await statusOf(guarded, '/api/rules'),
-      await statusOf(guarded, '/api/rules', { authorization: 'Bearer token' })
+      await statusOf(guarded, '/api/rules', { authorization: 'Bearer a-long-enough-token' })
     ],
     [401, 200]
   )

@@ -48,7 +48,10 @@ export const tokenRateLimit = {
     max_reservations: { ...count, default: 200000 },
     max_body_bytes: { ...count, maximum: 536870912, default: 67108864 },
     max_buffered_bytes: { ...count, default: 1073741824 },
-    allow_unmetered: { type: 'array', items: { type: 'string', enum: ['batch', 'background', 'websocket'] } },
+    allow_unmetered: {
+      type: 'array',
+      items: { type: 'string', enum: ['batch', 'background', 'websocket', 'session'] }
+    },
     include_usage: {
       type: 'boolean',
       default: true,

@@ -1,11 +1,17 @@
-import { JsonBytes } from '../json/json-bytes.js'
-import { isObject, type JsonObject, QUOTE } from '../json/syntax.js'
+import { JsonBytes, type MemberVisitor } from '../json/json-bytes.js'
+import { isObject, type JsonObject, LONG_STRING_BYTES, QUOTE, type StringListener } from '../json/syntax.js'
 import { BODY, type Field, KEYS } from './body-fields.js'
 import type { BodyFacts } from './call.js'
 import { Gatherer } from './fact-gatherer.js'
-import { measureMedia, MEDIA_PLACES, mediaOutline, opensLikeMedia } from './inline-media.js'
+import { mayNameFile, measureMedia, MEDIA_PLACES, mediaOutline, opensLikeMedia } from './inline-media.js'
 
-const NO_MEDIA = { count: 0, bytes: 0 }
+const NO_MEDIA = { count: 0, bytes: 0, hasFiles: false }
+
+/** Only `a` to `z` and `_`, as most keys have. Such a key need not be decoded to know that it is no twin. */
+function isLowerCaseName(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (bytes[at]! < 0x5f || bytes[at]! > 0x7a) return false
+  return true
+}
 
 function visitList(json: JsonBytes, { role }: Field, start: number, end: number, gatherer: Gatherer): void {
   const { bytes } = json
@@ -29,11 +35,21 @@ function visitList(json: JsonBytes, { role }: Field, start: number, end: number,
 export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   const gatherer = new Gatherer()
   let isWellFormed = true
-  let mayHoldMedia = false
+  /** The smallest value in which media or a file may be, by what has been stepped over so far. */
+  let leastBytes = Infinity
   let outline: JsonObject | undefined
-  const json = new JsonBytes(bytes, (start) => {
-    mayHoldMedia ||= opensLikeMedia(bytes, start)
+  const json = new JsonBytes(bytes, (start, end) => {
+    if (end - start < LONG_STRING_BYTES) {
+      if (mayNameFile(bytes, start, end)) leastBytes = 0
+    } else if (leastBytes === Infinity && opensLikeMedia(bytes, start)) leastBytes = LONG_STRING_BYTES
   })
+
+  const twinFinder =
+    (parent: Field): StringListener =>
+    (start, end) => {
+      if (!isLowerCaseName(bytes, start, end))
+        gatherer.takeOtherKey(parent, String(json.shallowValue(start - 1, end + 1)))
+    }
 
   const visit = (field: Field | undefined, start: number, end: number): void => {
     if (!field) return
@@ -41,14 +57,18 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
     gatherer.take(field, needsValue ? json.shallowValue(start, end) : undefined)
     if (json.isArray(start)) visitList(json, field, start, end, gatherer)
     if (field.children.size === 0 || !json.isObject(start)) return
-    if (json.members(start, KEYS, (name, from, to) => visit(field.children.get(name), from, to)) < 0) {
-      isWellFormed = false
-    }
+    const visitMember: MemberVisitor = (name, from, to) => visit(field.children.get(name), from, to)
+    if (json.members(start, KEYS, visitMember, twinFinder(field)) < 0) isWellFormed = false
   }
-  const isJson = json.rootMembers(KEYS, (name, start, end) => {
-    visit(BODY.children.get(name), start, end)
-    if (mayHoldMedia && name in MEDIA_PLACES) (outline ??= {})[name] = mediaOutline(json, start, end)
-  })
+  const isJson = json.rootMembers(
+    KEYS,
+    (name, start, end) => {
+      visit(BODY.children.get(name), start, end)
+      if (leastBytes < Infinity && name in MEDIA_PLACES)
+        (outline ??= {})[name] = mediaOutline(json, start, end, leastBytes)
+    },
+    twinFinder(BODY)
+  )
   return isJson && isWellFormed
     ? gatherer.facts(bytes.length, outline ? measureMedia(outline) : NO_MEDIA)
     : undefined
@@ -77,7 +97,10 @@ export function parsedBodyFacts(body: object, byteLength: number | undefined): B
   const visit = (holder: JsonObject, parent: Field): void => {
     for (const name in holder) {
       const field = parent.children.get(name)
-      if (!field) continue
+      if (!field) {
+        gatherer.takeOtherKey(parent, name)
+        continue
+      }
       const value = holder[name]
       gatherer.take(field, value)
       if (field.children.size > 0 && isObject(value)) visit(value, field)

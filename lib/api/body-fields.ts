@@ -6,7 +6,6 @@ type Role =
   | 'cap'
   | 'choices'
   | 'model'
-  | 'twin'
   | 'stream'
   | 'usage'
   | 'background'
@@ -46,16 +45,6 @@ function define(role: Role, paths: readonly (readonly string[])[]): void {
   }
 }
 
-/** Every spelling of a lower-case name that has a capital in it. */
-function otherCases(name: string): string[] {
-  return [...name]
-    .reduce(
-      (starts, letter) => starts.flatMap((start) => [start + letter, start + letter.toUpperCase()]),
-      ['']
-    )
-    .slice(1)
-}
-
 define('cap', CAP_FIELDS)
 define('choices', [
   ['n'],
@@ -67,11 +56,6 @@ define('choices', [
   ])
 ])
 define('model', [['model']])
-// Go's JSON parser, and so Ollama, takes `MODEL` for `model`; others ignore it.
-define(
-  'twin',
-  otherCases('model').map((name) => [name])
-)
 define('stream', [['stream']])
 define('usage', [['stream_options', 'include_usage']])
 define('background', [['background']])
@@ -95,3 +79,9 @@ define('prompts', [['prompt']])
 define('tools', [['tools']])
 
 export const KEYS = keysNamed(names)
+
+/** The field that a parser which ignores letter case would take `name` for. */
+export function twinOf(parent: Field, name: string): Field | undefined {
+  // Through upper case, because such parsers also take the long s for an s.
+  return parent.children.get(name.toUpperCase().toLowerCase())
+}

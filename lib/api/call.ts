@@ -29,6 +29,8 @@ export interface BodyFacts {
   readonly toolModels: readonly string[]
   /** Providers would disagree on which model it names. */
   readonly modelIsAmbiguous: boolean
+  /** It has a field that we read, in another letter case. Go's JSON parser, and so Ollama, takes that; others do not. */
+  readonly hasTwins: boolean
   /** The largest output cap in the body, for one choice. A positive safe integer. */
   readonly outputCap: number | undefined
   /** The fields that hold a cap, such as `options.num_predict`. None when one holds something else. */
@@ -39,6 +41,8 @@ export interface BodyFacts {
   readonly textBytes: number
   /** How many pieces of inline base64 media it holds. */
   readonly mediaCount: number
+  /** It holds or names a document or a recording, whose size in tokens we cannot tell. */
+  readonly hasFiles: boolean
   readonly stream: boolean
   /** `stream_options.include_usage` is true. */
   readonly includesUsage: boolean

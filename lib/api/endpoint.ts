@@ -73,7 +73,7 @@ const ANTHROPIC_PATH = /\/messages\/(?:batches|count_tokens)(?:\/|$)/
 const GOOGLE_PATH = /\/v1(?:alpha|beta)\d*\//
 
 const BATCH =
-  /\/(?:batches|batch\/jobs|batchpredictionjobs|model-invocation-job|async-invoke|embed-jobs)$|:(?:batchgeneratecontent|asyncbatchembedcontent)$/
+  /\/(?:batches|batch\/jobs|batchpredictionjobs|model-invocation-job|async-invoke|embed-jobs|evals\/[^/]+\/runs|fine_tuning\/jobs(?:\/[^/]+\/resume)?|tuningjobs|tunedmodels|model-customization-jobs)$|:(?:batchgeneratecontent|asyncbatchembedcontent)$/
 
 function anyEnding(endings: string[]): RegExp {
   return new RegExp(`(?:${endings.join('|')})$`)

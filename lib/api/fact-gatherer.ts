@@ -1,5 +1,6 @@
-import { BODY, type Field } from './body-fields.js'
+import { BODY, type Field, twinOf } from './body-fields.js'
 import type { BodyFacts } from './call.js'
+import type { Media } from './inline-media.js'
 import { asCap } from './output-cap.js'
 
 /** The Responses API refuses a lower cap. */
@@ -29,6 +30,8 @@ function asCount(value: unknown): number {
 export class Gatherer {
   #model: string | undefined
   #modelIsAmbiguous = false
+  #hasModel = false
+  #hasTwins = false
   #largestCap = 0
   /** The cap fields whose last value is valid. With none, a provider may see no cap at all. */
   #caps: Field[] = []
@@ -59,12 +62,13 @@ export class Gatherer {
       case 'choices':
         this.#choices = Math.max(this.#choices, asCount(value))
         return
-      case 'model':
-        this.#model = typeof value === 'string' && value !== '' ? value : undefined
+      case 'model': {
+        const model = typeof value === 'string' && value !== '' ? value : undefined
+        this.#modelIsAmbiguous ||= this.#hasModel && model !== this.#model
+        this.#hasModel = true
+        this.#model = model
         return
-      case 'twin':
-        this.#modelIsAmbiguous = true
-        return
+      }
       case 'stream':
         this.#stream = isTrue(value)
         return
@@ -92,6 +96,12 @@ export class Gatherer {
     }
   }
 
+  takeOtherKey(parent: Field, name: string): void {
+    const twin = twinOf(parent, name)
+    this.#hasTwins ||= twin !== undefined
+    this.#modelIsAmbiguous ||= twin?.role === 'model'
+  }
+
   /** Each text or list of tokens in a list of prompts gets its own output. */
   takePrompts(count: number): void {
     this.#prompts = Math.max(this.#prompts, count)
@@ -103,17 +113,19 @@ export class Gatherer {
     else this.#modelIsAmbiguous = true
   }
 
-  facts(byteLength: number, media: { count: number; bytes: number }): BodyFacts {
+  facts(byteLength: number, media: Media): BodyFacts {
     const isResponses = this.#caps.includes(RESPONSES_CAP)
     return {
       model: this.#modelIsAmbiguous ? undefined : this.#model,
       modelIsAmbiguous: this.#modelIsAmbiguous,
+      hasTwins: this.#hasTwins,
       outputCap: this.#caps.length > 0 ? this.#largestCap : undefined,
-      capFields: this.#hasOddCap ? [] : this.#caps.map(({ path }) => path),
+      capFields: this.#hasOddCap || this.#hasTwins ? [] : this.#caps.map(({ path }) => path),
       toolModels: [...this.#toolModels],
       choices: Math.min(this.#choices * this.#prompts, Number.MAX_SAFE_INTEGER),
       textBytes: Math.max(0, byteLength - media.bytes),
       mediaCount: media.count,
+      hasFiles: media.hasFiles,
       stream: this.#stream,
       includesUsage: this.#includesUsage && !this.#refusesUsage,
       background: this.#background,

@@ -1,5 +1,13 @@
 import { type JsonBytes, keysNamed } from '../json/json-bytes.js'
-import { isObject, type JsonObject, LONG_STRING_BYTES, QUOTE } from '../json/syntax.js'
+import {
+  COLON,
+  hasBackslash,
+  isObject,
+  type JsonObject,
+  LONG_STRING_BYTES,
+  QUOTE,
+  skipSpace
+} from '../json/syntax.js'
 
 /**
  * Where the APIs take media. Arrays are stepped through. A function marks the data itself, and
@@ -56,7 +64,21 @@ function namesIn(places: Places): string[] {
   ])
 }
 
-const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS]))
+/** In one of those places, these hold or name a document or a recording. */
+const FILE_NAMES = new Set([
+  'file_id',
+  'file_url',
+  'file_data',
+  'input_audio',
+  'audio_url',
+  'video_url',
+  'audio',
+  'video',
+  'document'
+])
+const FILE_KEYS = keysNamed(FILE_NAMES)
+
+const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS, ...FILE_NAMES]))
 const MAX_DEPTH = 12
 
 /** Stands for a string of media that was not decoded. */
@@ -73,16 +95,31 @@ export function opensLikeMedia(body: Buffer, start: number): boolean {
   return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replace(/\\\//g, '/'))
 }
 
-/** The value at `start`, with only the parts that `measureMedia` needs. */
-export function mediaOutline(json: JsonBytes, start: number, end: number, depth = 0): unknown {
-  if (end - start - 2 < LONG_STRING_BYTES || depth > MAX_DEPTH) return undefined
+/** Whether the text between `start` and `end` is a key that may be one of a file, however it is escaped. */
+export function mayNameFile(body: Buffer, start: number, end: number): boolean {
+  if (body[skipSpace(body, end + 1)] !== COLON) return false
+  return FILE_KEYS.find(body, start, end) !== undefined || hasBackslash(body, start, end)
+}
+
+/** The value at `start`, with only the parts that `measureMedia` needs. Those under `leastBytes` are left out. */
+export function mediaOutline(
+  json: JsonBytes,
+  start: number,
+  end: number,
+  leastBytes: number,
+  depth = 0
+): unknown {
+  const length = end - start - 2
+  if (length < leastBytes || depth > MAX_DEPTH) return undefined
   if (json.bytes[start] === QUOTE) {
-    return opensLikeMedia(json.bytes, start + 1) ? new MediaSpan(end - start - 2) : undefined
+    return length >= LONG_STRING_BYTES && opensLikeMedia(json.bytes, start + 1)
+      ? new MediaSpan(length)
+      : undefined
   }
   if (json.isArray(start)) {
     const elements: unknown[] = []
     json.elements(start, (from, to) => {
-      const element = mediaOutline(json, from, to, depth + 1)
+      const element = mediaOutline(json, from, to, leastBytes, depth + 1)
       if (element !== undefined) elements.push(element)
     })
     return elements
@@ -91,7 +128,7 @@ export function mediaOutline(json: JsonBytes, start: number, end: number, depth 
   json.members(start, KEYS, (name, from, to) => {
     members[name] = DESCRIPTIONS.includes(name)
       ? json.shallowValue(from, to)
-      : mediaOutline(json, from, to, depth + 1)
+      : mediaOutline(json, from, to, leastBytes, depth + 1)
   })
   return members
 }
@@ -105,11 +142,18 @@ function mediaLength(value: unknown): number {
   return isMedia ? value.length : 0
 }
 
-/** How many pieces of inline media a body has, and their size. */
-export function measureMedia(body: JsonObject): { count: number; bytes: number } {
-  const media = { count: 0, bytes: 0 }
+export interface Media {
+  /** Of the inline pieces. */
+  count: number
+  bytes: number
+  hasFiles: boolean
+}
+
+export function measureMedia(body: JsonObject): Media {
+  const media = { count: 0, bytes: 0, hasFiles: false }
   const visit = (holder: JsonObject, parent: JsonObject, places: Places): void => {
     for (const name in holder) {
+      media.hasFiles ||= holder !== body && FILE_NAMES.has(name)
       const value = holder[name]
       const place = Object.hasOwn(places, name) ? places[name] : undefined
       if (!place) continue

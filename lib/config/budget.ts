@@ -41,7 +41,7 @@ export function ledgerScale(unit: Unit): number {
   return unit === 'usd' ? NANOS_PER_DOLLAR : 1
 }
 
-export function capacitiesOf({ capacity }: Pick<BudgetConfig, 'capacity'>): number[] {
+function capacitiesOf({ capacity }: Pick<BudgetConfig, 'capacity'>): number[] {
   if (typeof capacity === 'number') return [capacity]
   return [...capacity.values.values(), ...(capacity.fallback === undefined ? [] : [capacity.fallback])]
 }

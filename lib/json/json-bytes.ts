@@ -12,6 +12,7 @@ import {
   QUOTE,
   skipSpace,
   SPACE,
+  type StringListener,
   tryParse
 } from './syntax.js'
 
@@ -40,14 +41,14 @@ export class JsonBytes {
   #membersLeft = MOST_MEMBERS
   /** Finding a bad escape costs an exception, so the walk ends at the first. */
   #hasBadEscape = false
-  readonly #onLongString: ((textStart: number) => void) | undefined
+  readonly #onString: StringListener | undefined
 
-  /** `onLongString` hears of long strings inside the objects and arrays that are stepped over. */
-  constructor(bytes: Buffer, onLongString?: (textStart: number) => void) {
+  /** `onString` hears of the strings inside the objects and arrays that are stepped over. */
+  constructor(bytes: Buffer, onString?: StringListener) {
     this.bytes = bytes
     const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf
     this.root = skipSpace(bytes, hasByteOrderMark ? 3 : 0)
-    this.#onLongString = onLongString
+    this.#onString = onString
   }
 
   isObject(start: number): boolean {
@@ -59,13 +60,13 @@ export class JsonBytes {
   }
 
   /** Visits the root's members. False if the text is not one well-formed object. */
-  rootMembers(keys: KeyTable<string>, visit: MemberVisitor): boolean {
-    const end = this.members(this.root, keys, visit)
+  rootMembers(keys: KeyTable<string>, visit: MemberVisitor, onOtherKey?: StringListener): boolean {
+    const end = this.members(this.root, keys, visit, onOtherKey)
     return end >= 0 && !this.#hasBadEscape && skipSpace(this.bytes, end) === this.bytes.length
   }
 
   /** Visits the members named in `keys`, duplicates too. Returns the object's end, or -1 if malformed. */
-  members(start: number, keys: KeyTable<string>, visit: MemberVisitor): number {
+  members(start: number, keys: KeyTable<string>, visit: MemberVisitor, onOtherKey?: StringListener): number {
     const { bytes } = this
     if (!this.isObject(start)) return -1
     let at = skipSpace(bytes, start + 1)
@@ -81,6 +82,7 @@ export class JsonBytes {
       if (valueEnd < 0) break
       const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
       if (name !== undefined) visit(name, valueStart, valueEnd)
+      else if (quote - at < LONGEST_ESCAPED_KEY) onOtherKey?.(at + 1, quote)
       at = skipSpace(bytes, valueEnd)
       if (bytes[at] === CLOSE_BRACE) return at + 1
       if (bytes[at] !== COMMA) break
@@ -134,7 +136,7 @@ export class JsonBytes {
       const quote = closingQuote(bytes, start + 1)
       return quote < 0 ? -1 : quote + 1
     }
-    if (this.isObject(start) || this.isArray(start)) return containerEnd(bytes, start, this.#onLongString)
+    if (this.isObject(start) || this.isArray(start)) return containerEnd(bytes, start, this.#onString)
     let end = start
     for (; end < bytes.length; end++) {
       const byte = bytes[end]!

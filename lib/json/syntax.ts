@@ -10,8 +10,13 @@ export const CLOSE_BRACKET = 0x5d
 export const OPEN_BRACE = 0x7b
 export const CLOSE_BRACE = 0x7d
 
+const PREAMBLE = new Set([SPACE, 0x09, LF, CR, 0xef, 0xbb, 0xbf])
+
 /** Strings this long may be media. */
 export const LONG_STRING_BYTES = 256
+
+/** Takes where a string's text lies, without its quotes. */
+export type StringListener = (start: number, end: number) => void
 
 export type JsonObject = Record<string, unknown>
 
@@ -31,6 +36,13 @@ export function tryParse(text: string): unknown {
 export function skipSpace(bytes: Buffer, from: number): number {
   let at = from
   while (at < bytes.length && bytes[at]! <= SPACE) at++
+  return at
+}
+
+/** Steps over white space and the bytes of a byte order mark, which may have come in pieces. */
+export function skipPreamble(bytes: Buffer): number {
+  let at = 0
+  while (PREAMBLE.has(bytes[at]!)) at++
   return at
 }
 
@@ -94,18 +106,14 @@ function searchClosingQuote(bytes: Buffer, from: number): number {
  * The position after the object or array that opens at `start`, or -1 if it does not close.
  * Brackets are counted, not matched, so nesting costs no memory.
  */
-export function containerEnd(
-  bytes: Buffer,
-  start: number,
-  onLongString?: (textStart: number) => void
-): number {
+export function containerEnd(bytes: Buffer, start: number, onString?: StringListener): number {
   let depth = 0
   for (let at = start; at < bytes.length; at++) {
     const byte = bytes[at]
     if (byte === QUOTE) {
       const quote = closingQuote(bytes, at + 1)
       if (quote < 0) return -1
-      if (quote - at > LONG_STRING_BYTES) onLongString?.(at + 1)
+      onString?.(at + 1, quote)
       at = quote
     } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++
     else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --depth === 0) return at + 1

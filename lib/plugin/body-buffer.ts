@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream'
 import { systemClock, type Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
+import { OPEN_BRACE, skipPreamble } from '../json/syntax.js'
 
 /** Why reading stopped. */
 export type Stop = 'ended' | 'not_json' | 'too_large' | 'no_memory' | 'too_slow' | 'broken'
@@ -9,10 +10,6 @@ export interface Collected {
   readonly stop: Stop
   readonly chunks: Buffer[]
 }
-
-const OPENING_BRACE = 0x7b
-/** White space, and the bytes of a byte order mark. */
-const PREAMBLE = new Set([0x20, 0x09, 0x0a, 0x0d, 0xef, 0xbb, 0xbf])
 
 /** A body that holds more than this has a deadline, so that stalled uploads cannot keep the shared room. */
 const UNTIMED_BYTES = 64 * 1024
@@ -24,8 +21,14 @@ function ignore(): void {}
 
 /** Undefined while only a preamble has been seen. */
 export function startsJsonObject(chunk: Buffer): boolean | undefined {
-  for (const byte of chunk) if (!PREAMBLE.has(byte)) return byte === OPENING_BRACE
-  return undefined
+  const start = skipPreamble(chunk)
+  return start === chunk.length ? undefined : chunk[start] === OPEN_BRACE
+}
+
+/** Whether the bytes open as JSON does in UTF-16 or UTF-32: with a byte order mark or a zero. */
+export function startsWideText(bytes: Buffer): boolean {
+  const start = skipPreamble(bytes)
+  return bytes[0] === 0 || bytes[1] === 0 || bytes[start]! >= 0xfe
 }
 
 /** Reads one request's bytes into memory, within its own limit and that of the process. */

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
+import type { Api, BodyFacts, Endpoint } from '../api/call.js'
 import type { Ending, Ticket } from '../core/call.js'
 import type { Engine } from '../engine/engine.js'
 import { NOT_OPEN, type OpenCall } from '../engine/open-calls.js'
@@ -12,6 +13,15 @@ export interface AnswerHead {
   readonly status: number
   readonly header: HeaderLookup
 }
+
+interface WatchedCall {
+  readonly reply: FastifyReply
+  readonly endpoint: Endpoint
+  readonly body: { readonly facts: BodyFacts | undefined; release(): void } | undefined
+}
+
+/** Their streams report the input first. */
+const OPENS_WITH_USAGE: readonly Api[] = ['anthropic', 'gemini']
 
 /** As long as the providers' SDKs wait for an answer that is not streamed. */
 const SLOWEST_ANSWER_MS = 600_000
@@ -30,7 +40,7 @@ export class CallWatch implements OpenCall {
   isProxied = false
 
   constructor(
-    private readonly call: { readonly reply: FastifyReply; readonly body: { release(): void } | undefined },
+    private readonly call: WatchedCall,
     private readonly engine: Engine
   ) {
     engine.openCalls.add(this)
@@ -39,6 +49,12 @@ export class CallWatch implements OpenCall {
   /** Whether the next payload sent is the first answer to this call. */
   get expectsPayload(): boolean {
     return !this.isProxied && !this.tap && (this.stage === 'waiting' || this.cancelDeadline !== undefined)
+  }
+
+  /** Only the provider knows the size of a file in tokens, so stopping before its count would be a discount. */
+  private get mustReadToEnd(): boolean {
+    const { body, endpoint } = this.call
+    return body?.facts?.hasFiles === true && !OPENS_WITH_USAGE.includes(endpoint.api)
   }
 
   forwarded(): void {
@@ -72,6 +88,7 @@ export class CallWatch implements OpenCall {
       clock: this.engine.clock,
       length: length === undefined ? undefined : Number(length),
       filter,
+      readsToEndWithinMs: this.mustReadToEnd ? SLOWEST_ANSWER_MS : undefined,
       onEnd: (reading, interrupted) =>
         this.end({ kind: 'answered', succeeded: isSuccess(status), interrupted, reading })
     })
@@ -85,7 +102,8 @@ export class CallWatch implements OpenCall {
     this.isClosed = true
     this.tap?.destroy()
     if (this.stage === 'ended') return
-    for (const ticket of this.tickets) ticket.freeSlots()
+    const runsOn = this.stage !== 'reading' || this.mustReadToEnd
+    for (const ticket of this.tickets) ticket.freeSlots({ runsOn })
     if (this.stage === 'reading') return
 
     const { reply } = this.call

@@ -5,7 +5,7 @@ import type { Clock } from '../clock.js'
 import type { HostClient } from '../engine/ledgers.js'
 import type { UsageRecord } from '../core/usage-record.js'
 import type { Usage } from '../usage/usage.js'
-import type { Closed } from './closed.js'
+import type { Closed } from './closed-type.js'
 
 type MaybeAsync<T> = T | PromiseLike<T>
 type Scalar = string | number | bigint | boolean

@@ -8,11 +8,17 @@ import {
 } from '../api/body-edits.js'
 import { parsedBodyFacts, readBodyFacts } from '../api/body-facts.js'
 import type { Api, BodyFacts } from '../api/call.js'
+import { declaredLength, isMultipart } from '../core/body-headers.js'
 import type { Body, Rejection } from '../core/call.js'
 import { MOST_MEMBERS, TooManyMembers } from '../json/json-bytes.js'
 import type { Answer } from '../ledger/ledger.js'
-import { declaredLength, isMultipart } from '../token-limit/demand.js'
-import { READ_DEADLINE_MS, startsJsonObject, type BodyBuffer, type Stop } from './body-buffer.js'
+import {
+  READ_DEADLINE_MS,
+  startsJsonObject,
+  startsWideText,
+  type BodyBuffer,
+  type Stop
+} from './body-buffer.js'
 import { codingOf, createDecoder } from './encodings.js'
 import { applyEdit, join, joinBriefly, type Pieces } from './pieces.js'
 
@@ -21,7 +27,7 @@ const SIGNATURE = /^(?:AWS4-|Signature )/i
 const DIGEST_HEADERS = ['content-digest', 'repr-digest', 'digest', 'content-md5']
 
 /** Stands in for a request stream that we have read. It lets go of the bytes as it gives them. */
-export class Replay extends Readable {
+class Replay extends Readable {
   private unread: Buffer[] | undefined
 
   constructor(private readonly takeBytes: () => Pieces | undefined) {
@@ -105,7 +111,7 @@ export class RequestBody implements Body {
   }
 
   prepareOutputCap(cap: number): (() => void) | undefined {
-    if (this.kind !== 'json' || this.isSigned) return undefined
+    if (this.kind !== 'json' || this.isSigned || this.facts?.hasTwins) return undefined
     const edited = this.json
       ? applyEdit(this.json, (bytes) => withOutputCap(bytes, this.api, cap))
       : parsedWithOutputCap(this.request.body as object, this.api, cap)
@@ -157,6 +163,7 @@ export class RequestBody implements Body {
 
   private readBytes(pieces: Pieces): void {
     const bytes = joinBriefly(pieces)
+    if (this.refusesAsWide(bytes)) return
     const isJson = startsJsonObject(bytes)
     if (isJson === false) this.kind = 'upload'
     if (!isJson) return
@@ -176,7 +183,7 @@ export class RequestBody implements Body {
     const coding = codingOf(request.headers['content-encoding'])
     const length = Number(request.headers['content-length'] ?? 0)
     const { stop, chunks } = await this.buffer.collect(source, coding === undefined, length)
-    if (stop !== 'ended') return this.stopReading(stop)
+    if (stop !== 'ended') return this.stopReading(stop, chunks)
 
     const wire = this.takeOver(chunks)
     if (coding === undefined) return this.readBytes(wire)
@@ -194,7 +201,7 @@ export class RequestBody implements Body {
     decoder.destroy()
     if (decoded.stop === 'ended') this.readBytes(decoded.chunks)
     else if (decoded.stop === 'broken') this.refuse(400, `The request body is not valid ${coding} data.`)
-    else this.stopReading(decoded.stop)
+    else this.stopReading(decoded.stop, decoded.chunks)
   }
 
   private takeOver(chunks: Pieces): Pieces {
@@ -214,7 +221,7 @@ export class RequestBody implements Body {
         false,
         Number(headers['content-length'] ?? 0)
       )
-      if (stop !== 'ended') return this.stopReading(stop)
+      if (stop !== 'ended') return this.stopReading(stop, chunks)
       this.takeOver(chunks)
     }
     const response = new Response(join(this.wire ?? []), {
@@ -226,8 +233,16 @@ export class RequestBody implements Body {
     )
   }
 
-  private stopReading(stop: Exclude<Stop, 'ended'>): void {
+  /** Python's servers would read JSON in UTF-16 or UTF-32, whose model and cap we cannot see. */
+  private refusesAsWide(bytes: Buffer): boolean {
+    if (this.api === 'other' || this.api === 'bedrock_invoke' || !startsWideText(bytes)) return false
+    this.refuse(415, 'The request body must be JSON in UTF-8.')
+    return true
+  }
+
+  private stopReading(stop: Exclude<Stop, 'ended'>, chunks: Pieces): void {
     this.buffer.release()
+    if (stop === 'not_json' && this.refusesAsWide(join(chunks))) return
     if (stop === 'not_json') this.kind = 'upload'
     else if (stop === 'too_large')
       this.refuse(413, `The request body is larger than ${this.buffer.limits.maxBodyBytes} bytes.`)

@@ -12,6 +12,8 @@ export interface TapOptions {
   /** The client sees the end with the last byte of a declared length, before the source says so. */
   readonly length: number | undefined
   readonly filter: UsageEventFilter | undefined
+  /** Set when a stream must be read to its end although its client has left. */
+  readonly readsToEndWithinMs: number | undefined
   /** Called once, before the client can see the end. */
   readonly onEnd: (reading: Reading, interrupted: boolean) => void
 }
@@ -80,7 +82,10 @@ export class ResponseTap extends Readable {
     this.isDetached = true
     this.options.meter.keepUp()
     this.pump()
-    if (!this.isOver) this.decideLater(QUIET_GRACE_PERIODS)
+    if (this.isOver) return
+    const { clock, readsToEndWithinMs } = this.options
+    if (readsToEndWithinMs === undefined) this.decideLater(QUIET_GRACE_PERIODS)
+    else this.cancelTimer = clock.after(readsToEndWithinMs, () => this.cancel())
   }
 
   /** A stream that has gone quiet gets longer: its last text may have been sent, with the usage to come. */

@@ -39,7 +39,14 @@ export function chargeFor(ending: Ending, claim: Claim, elapsedMs: () => number)
       const { reading, succeeded, interrupted } = ending
       const { call, demand, rule } = claim
       if (!succeeded && !reading.usage) return NOTHING
-      if (unmeteredKind(call) && !reading.usage?.output) {
+      const isUnmetered = unmeteredKind(call) !== undefined
+      // A client can give an ordinary stream the marks of such a call.
+      if (
+        isUnmetered &&
+        !reading.usage?.output &&
+        !interrupted &&
+        (reading.final || reading.generatedTokens === 0)
+      ) {
         return { usage: reading.usage, atLeastEstimate: true, missing: 'unmetered' }
       }
       if (reading.usage && reading.final)
@@ -56,7 +63,8 @@ export function chargeFor(ending: Ending, claim: Claim, elapsedMs: () => number)
         call.body?.facts?.usesStoredContext === true || (demand.textBytes === undefined && !reading.usage)
       return {
         usage,
-        atLeastEstimate: !stoppedEarly || inputIsUnknown || rule.filter.config.missingUsageCostsEstimate,
+        atLeastEstimate:
+          !stoppedEarly || inputIsUnknown || isUnmetered || rule.filter.config.missingUsageCostsEstimate,
         missing: stoppedEarly ? 'interrupted' : 'not_reported'
       }
     }

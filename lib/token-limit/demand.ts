@@ -1,5 +1,7 @@
 import { bindingCap } from '../api/body-edits.js'
+import { declaredLength, isMultipart } from '../core/body-headers.js'
 import type { Call } from '../core/call.js'
+import { BYTES_PER_TOKEN } from '../usage/usage.js'
 
 /** What a request asks of the model, as far as it has been read. */
 export interface Demand {
@@ -14,8 +16,6 @@ export interface Demand {
   readonly choices: number
   readonly hasOutput: boolean
 }
-
-export const BYTES_PER_TOKEN = 4
 
 /** What providers charge for an image of ordinary size. Its bytes say little. */
 const TOKENS_PER_MEDIA = 1000
@@ -44,14 +44,4 @@ export function inputTokens({ textBytes = 0, mediaCount }: Demand, bytesPerToken
 /** For all choices together. */
 export function totalOutputCap({ outputCap, choices }: Demand): number | undefined {
   return outputCap === undefined ? undefined : Math.min(outputCap * choices, MOST_OUTPUT_TOKENS)
-}
-
-export function isMultipart(headers: Call['headers']): boolean {
-  return /^multipart\//i.test(String(headers['content-type']))
-}
-
-/** The body's size, where the headers give it: the length of an encoded body is not its size. */
-export function declaredLength(headers: Call['headers']): number | undefined {
-  const length = headers['content-length']
-  return length === undefined || headers['content-encoding'] !== undefined ? undefined : Number(length)
 }

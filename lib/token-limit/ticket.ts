@@ -4,6 +4,7 @@ import type { Reservation, Unit } from '../ledger/ledger.js'
 import type { DecisionSpan } from '../telemetry/decision-span.js'
 import type { RuleMetrics } from '../telemetry/rule-metrics.js'
 import type { Usage } from '../usage/usage.js'
+import { abandonSlots } from './abandoned-slots.js'
 import { amountOf, chargeFor, countsOf, NO_USAGE, type Charge } from './charge.js'
 import type { Claim } from './claim.js'
 import { toStreamEntry, type Decision, type UsageRecord } from '../core/usage-record.js'
@@ -18,6 +19,7 @@ export class TokenTicket implements Ticket {
   private isSettled = false
   /** What was charged for want of a real count. A count that comes late is charged only beyond it. */
   private assumed: Charge | undefined
+  private onSettled: (() => void) | undefined
 
   constructor(
     private readonly claim: Claim,
@@ -38,7 +40,9 @@ export class TokenTicket implements Ticket {
     return this.decision === 'soft_over_quota' || this.decision === 'shadow_denied'
   }
 
-  freeSlots(): void {
+  freeSlots({ runsOn }: { runsOn: boolean }): void {
+    if (this.isSettled) return
+    if (runsOn && !(this.onSettled ??= abandonSlots(this.reservation.holds))) return
     this.claim.rule.filter.source.ledger.freeSlots(this.reservation)
   }
 
@@ -47,6 +51,7 @@ export class TokenTicket implements Ticket {
     const charge = chargeFor(ending, claim, () => claim.rule.filter.services.clock.now() - this.admittedAt)
     if (this.isSettled) return this.topUp(charge)
     this.isSettled = true
+    this.onSettled?.()
     this.assumed = charge.missing && charge
 
     const { rule, call, estimatedTokens } = claim

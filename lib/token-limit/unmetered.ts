@@ -6,7 +6,8 @@ import type { Problem } from './accounts.js'
 const NAMES: Readonly<Record<Unmetered, string>> = {
   batch: 'Batch jobs',
   background: 'Background calls',
-  websocket: 'WebSocket connections'
+  websocket: 'WebSocket connections',
+  session: 'Direct sessions with the provider'
 }
 
 /** An app's own `/files` or `/conversations` may well call a model, so only these are free without a proxy. */
@@ -14,6 +15,13 @@ const FREE_ANYWHERE = /\/models(?:\/[^/]+)?$|count[_-]?tokens$/i
 
 /** An Assistants run goes on whether or not anyone listens. */
 const ASSISTANT_RUN = /\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$/i
+
+/** So do Anthropic's hosted agents. An app may have routes of these names too. */
+const AGENT_RUN = /\/v1\/(?:sessions(?:\/[^/]+\/events)?|deployments(?:\/[^/]+\/(?:run|unpause))?|dreams)$/i
+
+/** These answer with a credential or a connection by which the client reaches the provider itself. */
+const SESSION =
+  /\/(?:realtime\/(?:\w+\/)?(?:client_secrets|(?:transcription_)?sessions|calls(?:\/[^/]+\/accept)?)|v1\/realtime|chatkit\/sessions|v1(?:alpha|beta)?\/auth_tokens)$/i
 
 /** A call that generates nothing. */
 export function isFree(call: Call): boolean {
@@ -35,9 +43,12 @@ function isPreflight({ method, headers }: Call): boolean {
 export function unmeteredKind(call: Call): Unmetered | undefined {
   if (isWebSocket(call)) return 'websocket'
   if (call.endpoint.kind === 'batch') return 'batch'
-  const startsRun =
-    call.endpoint.api === 'other' && call.method === 'POST' && ASSISTANT_RUN.test(barePath(call.path))
-  return startsRun || call.body?.facts?.background ? 'background' : undefined
+  if (call.body?.facts?.background) return 'background'
+  const { api } = call.endpoint
+  if (call.method !== 'POST' || (api !== 'other' && api !== 'gemini')) return undefined
+  const path = barePath(call.path)
+  if (SESSION.test(path)) return 'session'
+  return ASSISTANT_RUN.test(path) || (call.hasProxy && AGENT_RUN.test(path)) ? 'background' : undefined
 }
 
 export function unmeteredProblem(kind: Unmetered): Problem {

@@ -1,5 +1,5 @@
 import { briefJoiner } from '../joiner.js'
-import { OPEN_BRACE, OPEN_BRACKET, SPACE } from '../json/syntax.js'
+import { OPEN_BRACE, OPEN_BRACKET, skipPreamble } from '../json/syntax.js'
 import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
 import { GOOGLE_ARRAY, NDJSON, opensGoogleArray, opensNdjson } from './framing/delimited.js'
 import { EventFraming } from './framing/events.js'
@@ -24,17 +24,11 @@ const joinBatch = briefJoiner(2 * BATCH_BYTES)
 /** Audio, an error page or anything else that has no usage in it. */
 const OPAQUE: Framing = { streamed: false, write() {}, end() {} }
 
-/** White space, or a part of a byte order mark. */
-function isPreamble(byte: number): boolean {
-  return byte <= SPACE || byte === 0xef || byte === 0xbb || byte === 0xbf
-}
-
 /** The first bytes decide, because content types are often wrong. Undefined if they do not tell yet. */
 function framingOf(bytes: Buffer, tally: Tally, isLabelledStream: () => boolean): Framing | undefined {
   // An event stream opens with a message length, whose high byte is 0 or 1.
   if (bytes[0]! <= 1) return new AwsEventStreamFraming(tally)
-  let start = 0
-  while (start < bytes.length && isPreamble(bytes[start]!)) start++
+  const start = skipPreamble(bytes)
   switch (bytes[start]) {
     case undefined:
       return undefined

@@ -1,7 +1,7 @@
 import type { JsonObject } from '../json/syntax.js'
 import { type Report, reportOf } from './normalize.js'
 import { sumOf } from './providers/provider.js'
-import type { Reading } from './usage.js'
+import { BYTES_PER_TOKEN, type Reading } from './usage.js'
 import type { Word } from './vocabulary.js'
 
 /** What one body or event says about usage. */
@@ -13,7 +13,6 @@ export interface Findings {
   hasFinished: boolean
 }
 
-const BYTES_PER_TOKEN = 4
 const TOOL_CALL_TOKENS = 10
 const MAX_MERGED_FIELDS = 256
 

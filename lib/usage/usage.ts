@@ -26,3 +26,6 @@ export interface UsageReader {
   /** Call once, when the response has ended or was cut. */
   read(): Reading
 }
+
+/** For text that nobody has counted. */
+export const BYTES_PER_TOKEN = 4

@@ -17,6 +17,8 @@ function factsOf(body) {
 
 t.test('an empty body has no facts but its size', async (t) => {
   t.strictSame(factsOf({}), {
+    hasTwins: false,
+    hasFiles: false,
     model: undefined,
     outputCap: undefined,
     choices: 1,
@@ -75,7 +77,8 @@ t.test('a repeated key is read in the way that cannot get round a budget', async
   t.equal(factsOfText('{"max_tokens":1,"max_\\u0074okens":900}').outputCap, 900)
   t.equal(factsOfText('{"max_tokens":1,"max_tokens":null}').outputCap, undefined)
   t.equal(factsOfText('{"options":{"num_predict":1},"options":{}}').outputCap, undefined)
-  t.equal(factsOfText('{"model":"small","model":"l\\u0061rge"}').model, 'large')
+  t.equal(factsOfText('{"model":"large","model":"l\\u0061rge"}').model, 'large')
+  t.has(factsOfText('{"model":"small","model":"large"}'), { model: undefined, modelIsAmbiguous: true })
   t.ok(factsOfText('{"background":true,"background":false}').background)
   t.notOk(factsOfText('{"stream_options":{"include_usage":true},"stream_options":null}').includesUsage)
   t.notOk(factsOfText('{"stream_options":{"include_usage":false,"include_usage":true}}').includesUsage)

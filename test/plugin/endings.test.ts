@@ -1,6 +1,7 @@
 import { once } from 'node:events'
 import http2 from 'node:http2'
 import net from 'node:net'
+import { promisify } from 'node:util'
 import t from 'tap'
 import { manualClock } from '../support/clock.js'
 import { anthropicStream, openaiChat, openaiChatStream } from '../support/provider-fixtures.js'
@@ -201,6 +202,71 @@ t.test('usage that comes after the call was given up on is charged on top', asyn
   uses({ input: 9000 })(undefined, response)
   t.has(await proxy.settled(2), [{ cost: ESTIMATE }, { cost: 9000 - ESTIMATE }])
   t.equal(await proxy.metric('tokens_reconciled_total'), 9000)
+})
+
+t.test('hanging up again and again does not lift a limit on concurrency', async (t) => {
+  const proxy = await proxyFor(t)
+  const { upstream, clock } = proxy
+  for (const count of [1, 2]) {
+    const client = CLIENTS['HTTP/1.1'].call(proxy.url)
+    await until(() => upstream.requests.length === count)
+    client.leave()
+    await until(async () => !(await promisify(proxy.app.server.getConnections).call(proxy.app.server)))
+  }
+  upstream.handle = uses({ input: 1 })
+  t.equal((await proxy.post()).status, 429)
+  for (const { response } of upstream.requests.splice(0)) uses(usage)(undefined, response)
+  await proxy.settled(2)
+
+  upstream.handle = () => {}
+  const client = CLIENTS['HTTP/1.1'].call(proxy.url)
+  await proxy.reached()
+  client.leave()
+  await proxy.noticedLeaving()
+  upstream.handle = uses({ input: 1 })
+  t.equal((await proxy.post()).status, 200, 'once they have ended, a client may leave again')
+  clock.advance(600_000)
+})
+
+t.test('Stop is no discount on a file, whose size only the provider knows', async (t) => {
+  const withPart = (part) => JSON.stringify({ ...BODY, messages: [{ role: 'user', content: [part] }] })
+  const byId = withPart({ type: 'file', file: { file_id: 'file-1' } })
+  const inline = withPart({ file: { file_data: `data:application/pdf;base64,${'A'.repeat(9000)}` } })
+  for (const proxyPayloads of [true, false]) {
+    for (const body of [byId, inline, byId.replace('file_id"', 'file\\u005fid" ')]) {
+      const proxy = await proxyFor(t, { proxy: { proxyPayloads } })
+      const client = CLIENTS['HTTP/1.1'].call(proxy.url, body)
+      const stream = openaiChatStream({ texts, usage: { input: 50_000, output: 400 } })
+      const { sendRest } = await streamPart(proxy, client, stream, 5)
+      client.leave()
+      await proxy.noticedLeaving()
+      proxy.clock.advance(200_000)
+      sendRest()
+      await proxy.expectCharge({ cost: 50_400, source: 'reported' })
+    }
+
+    const proxy = await proxyFor(t, { proxy: { proxyPayloads } })
+    const tools = [{ function: { parameters: { properties: { file_id: {} } } } }]
+    const client = CLIENTS['HTTP/1.1'].call(proxy.url, {
+      tools,
+      ...JSON.parse(withPart({ text: 'file_id' }))
+    })
+    await streamPart(proxy, client, openaiChatStream({ texts, usage }), 5)
+    client.leave()
+    await proxy.noticedLeaving()
+    proxy.clock.advance(2000)
+    t.has(proxy.records, [{ source: 'approximated' }], 'the word alone is no file')
+  }
+})
+
+t.test('Stop costs no less on a stream that is marked as one that cannot be counted', async (t) => {
+  const proxy = await proxyFor(t, { filter: { allow_unmetered: ['background'] } })
+  const client = CLIENTS['HTTP/1.1'].call(proxy.url, { stream: true, background: true })
+  await streamPart(proxy, client, openaiChatStream({ texts: Array(5000).fill(' the') }), 4001)
+  client.leave()
+  await proxy.noticedLeaving()
+  proxy.clock.advance(2000)
+  await proxy.expectCharge({ within: [4000, 4100] })
 })
 
 t.test('usage is charged whatever the status', async (t) => {

@@ -75,6 +75,34 @@ t.test('under clamping no call goes without a cap that binds', async (t) => {
   t.equal((await post({ max_tokens: 300 }, SIGNED)).status, 200)
 })
 
+t.test('a body that parsers read differently hides neither its cap nor its model', async (t) => {
+  for (const proxyPayloads of [true, false]) {
+    const filters = [tokenFilter({ capacity: 300, clamp_max_tokens: {} })]
+    const { post } = await startProxy(t, { filters, proxy: { proxyPayloads } })
+    for (const twin of ['MAX_TOKENS', 'max_token\u017f', 'Max\\u005ftokens'])
+      t.equal((await post(`{"max_tokens":5,"${twin}":90000}`)).status, 400, twin)
+    t.equal((await post({ options: { num_predict: 5, NUM_PREDICT: -1 } }, { path: '/api/chat' })).status, 400)
+    t.equal((await post({ max_tokens: 5, Other: { MAX_TOKENS: 1 } })).status, 200)
+  }
+
+  const { post } = await startProxy(t, { filters: [tokenFilter({ match: { models: ['dear'] } })] })
+  t.equal((await post('{"model":"dear","model":"free"}')).status, 400)
+  const wide = (text) => Buffer.from(text, 'utf16le')
+  const text = '{"model":"dear"}'
+  const utf32 = wide([...text].join('\0') + '\0')
+  for (const body of [
+    wide(text),
+    wide(`\ufeff${text}`),
+    wide(text).swap16(),
+    wide(`\ufeff${text}`).swap16(),
+    wide(` ${text}`),
+    utf32
+  ]) {
+    t.match(await post(body), { status: 415, text: 'UTF-8' })
+    t.equal((await post(gzipSync(body), { headers: { 'content-encoding': 'gzip' } })).status, 415)
+  }
+})
+
 t.test("a shadow rule's clamp does not shrink the hold on a hard budget", async (t) => {
   const budgets = [{ name: 'hard', algorithm: 'sliding_window', window: '1h', capacity: 1000 }]
   const filters = [tokenFilter({ capacity: 500, enforcement: 'shadow', clamp_max_tokens: {} }, { budgets })]
@@ -156,7 +184,16 @@ t.test('work that goes on out of sight is refused, and a preflight with a body i
     '/v1/threads/t/runs',
     '/v1/threads/runs',
     '/v1beta/interactions',
-    '/v1/batches/;a/;b'
+    '/v1/batches/;a/;b',
+    '/v1/evals/e/runs',
+    '/v1/fine_tuning/jobs',
+    '/v1beta/tunedModels',
+    '/v1/sessions/s/events',
+    '/v1/realtime/client_secrets',
+    '/v1/realtime/sessions',
+    '/v1/realtime/calls',
+    '/v1/chatkit/sessions',
+    '/v1alpha/auth_tokens'
   ]) {
     t.equal(
       (await send(url, { path, body: { background: path.endsWith('interactions') } })).status,

@@ -30,6 +30,6 @@ await app.register(praxisRateLimit, {
     }
   ]
 })
-await app.register(httpProxy, { upstream })
+await app.register(httpProxy, { upstream, undici: { connections: null } })
 
 await serve(app, `Authorization: Bearer ${app.jwt.sign({ sub: 'user-1', org: 'acme', team: 'search' })}`)

@@ -22,6 +22,7 @@ await app.register(praxisRateLimit, {
 
 await app.register(httpProxy, {
   upstream,
+  undici: { connections: null },
   preHandler: async (request) => void (await request.jwtVerify()),
   replyOptions: {
     // The provider gets its own key, never the caller's token.

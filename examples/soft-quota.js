@@ -28,6 +28,7 @@ await app.register(praxisRateLimit, {
 
 await app.register(httpProxy, {
   upstream,
+  undici: { connections: null },
   replyOptions: {
     rewriteRequestHeaders(request, headers) {
       console.log(

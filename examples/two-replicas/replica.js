@@ -19,7 +19,7 @@ await app.register(praxisRateLimit, {
     }
   ]
 })
-await app.register(httpProxy, { upstream: process.env.UPSTREAM_URL })
+await app.register(httpProxy, { upstream: process.env.UPSTREAM_URL, undici: { connections: null } })
 
 console.log(await app.listen({ host: '127.0.0.1', port: Number(process.env.PORT ?? 0) }))
 // Closing waits for the settlements that are on their way to the store.

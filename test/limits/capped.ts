@@ -36,7 +36,7 @@ export async function startCapped(t, rule = {}, filter = {}) {
     services: [{ url: upstream.url, read_timeout: DEADLINE_MS, routes: [{ paths: ['/'] }] }],
     plugins: [{ name: 'token_rate_limit', config: { ...config, log_level: 'warn' } }]
   }
-  const gateway = await startGatewayProcess(t, file, { embedded: true, heapMb: 96 })
+  const gateway = await startGatewayProcess(t, file, { script: 'embedded-gateway.js', heapMb: 96 })
   const post = (body, options) =>
     send(gateway.url, { body, signal: AbortSignal.timeout(DEADLINE_MS), ...options })
   return {

@@ -1,9 +1,10 @@
 /** Compares the usage records with the upstream's books, and the ledger and the metrics with the records. */
-import { dueFor, estimateOf, TYPES } from './charges.js'
-import { REFILL_PER_SECOND, RULE_NAMES, TENANTS } from './gateway-file.js'
+import { chargeOf, dueFor, estimateOf, TYPES } from './charges.js'
+import { BURST, POT, REFILL_PER_SECOND, RULE_NAMES, TENANTS } from './gateway-file.js'
 
 const sum = (items, valueOf) => items.reduce((total, item) => total + Number(valueOf(item)), 0)
 const nanosOf = (dollars) => Math.round(dollars * 1e9)
+const shareLedger = (one, other) => (one.backend ? other.backend : one === other)
 const EXPECTED_ERRORS = /^reload refused|^rate limit store: /
 
 export class Audit {
@@ -23,9 +24,13 @@ export class Audit {
       if (call.scene.rule === 'doomed') this.#charges.push({ call, ...estimateOf(call), source: 'orphan' })
       else this.#checkCall(call, recordsOf.get(call.id))
     }
-    await this.#checkLedger(gateways.find(({ backend }) => !backend))
-    await this.#checkLedger(gateways.find(({ backend }) => backend))
+    const onValkey = gateways.find(({ backend }) => backend)
+    for (const gateway of [onValkey, ...gateways.filter(({ backend }) => !backend)]) {
+      await this.#checkLedger(gateway)
+      this.#checkPots(gateway, recordsOf)
+    }
     for (const gateway of gateways) {
+      this.#checkRequestLimit(gateway)
       await this.#checkMetrics(gateway)
       for (const error of gateway.errors) if (!EXPECTED_ERRORS.test(error)) this.#fault(gateway.name, error)
     }
@@ -85,8 +90,7 @@ export class Audit {
   }
 
   async #checkLedger(gateway) {
-    const sharesLedger = (other) => (gateway.backend ? other.backend : other === gateway)
-    const charges = this.#charges.filter(({ call }) => sharesLedger(call.gateway))
+    const charges = this.#charges.filter(({ call }) => shareLedger(gateway, call.gateway))
     for (const rule of RULE_NAMES) {
       for (const subject of TENANTS) {
         const own = charges.filter(({ call }) => call.scene.rule === rule && call.tenant === subject)
@@ -106,7 +110,7 @@ export class Audit {
     const cost = sum(charges, ({ cost }) => cost)
     for (const { name, held } of budgets) this.#same(where, `what ${name} holds`, held, 0)
     this.#tokensWithin(where, 'the window', used.window, cost)
-    const refilled = Math.ceil(((Date.now() - this.rig.startedAt) / 1000) * REFILL_PER_SECOND)
+    const refilled = this.#refilled()
     if (!(used.bucket <= cost && used.bucket >= cost - refilled))
       this.#fault(
         where,
@@ -125,6 +129,42 @@ export class Audit {
       sum(charges, ({ source }) => source !== 'none')
     )
     this.#same(where, 'the number of slots taken', used.slots + (used.turn ?? 0), 0)
+  }
+
+  #refilled() {
+    return Math.ceil(((Date.now() - this.rig.startedAt) / 1000) * REFILL_PER_SECOND)
+  }
+
+  /** By the upstream's books, each pot that was rushed is used up and not overspent. */
+  #checkPots(gateway, recordsOf) {
+    const { calls, upstream } = this.rig
+    const billed = ({ id }) => (upstream.books.has(id) ? chargeOf(upstream.books.get(id).usage).cost : 0)
+    const failedOpen = ({ id, gateway }) =>
+      gateway.backend?.on_failure === 'open' &&
+      recordsOf.get(id).some(({ decision }) => decision !== 'admitted')
+    const rushed = [...calls.values()].filter(
+      (call) => call.scene.rule === 'scarce' && shareLedger(gateway, call.gateway)
+    )
+    for (const subject of new Set(rushed.map(({ tenant }) => tenant))) {
+      const where = `${gateway.name}, the pot of ${subject}`
+      const own = rushed.filter(({ tenant }) => tenant === subject)
+      const served = sum(own, billed)
+      const admitted = served - sum(own.filter(failedOpen), billed)
+      if (admitted > POT) this.#fault(where, `${admitted} tokens were served, past its ${POT}`)
+      // What is left may be too little for a call.
+      if (served < POT * 0.8) this.#fault(where, `only ${served} of its ${POT} tokens were served`)
+      if (!own.some(({ outcome }) => outcome.status === 429)) this.#fault(where, 'no call was refused')
+    }
+  }
+
+  /** A request whose client left, or that failed open, may not have been counted. */
+  #checkRequestLimit(gateway) {
+    const own = [...this.rig.calls.values()].filter((call) => call.gateway === gateway)
+    const told = own.map(({ outcome }) => outcome.requestsLeft).filter(Boolean)
+    const taken = BURST - told.reduce((least, left) => Math.min(least, left), BURST)
+    const [least, most] = [Math.max(1, told.length - this.#refilled()), sum(own, ({ requests }) => requests)]
+    if (!(taken >= least && taken <= most))
+      this.#fault(gateway.name, `rate_limit has counted ${taken} requests, not ${least} to ${most}`)
   }
 
   async #checkMetrics(gateway) {

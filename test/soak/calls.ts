@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { FIXTURES } from '../support/provider-fixtures.js'
+import { counts, FIXTURES } from '../support/provider-fixtures.js'
 import { TENANTS } from './gateway-file.js'
 import { SCENES, STREAMED } from './scenes.js'
 
@@ -45,6 +45,13 @@ export function planCall(seed, number, gateways, fixedScene) {
       reasoning: /InText$/.test(scene.upstream) ? 0 : below(20)
     }
   }
+}
+
+/** Makes a call use a little less than its estimate, so that one call too many shows as an overshoot. */
+export function fillEstimate(call) {
+  const { output } = call.usage
+  call.promptBytes %= 1000
+  call.usage = counts({ input: 1 + (call.promptBytes >> 2), output, reasoning: call.cap - output })
 }
 
 export function pathOf({ id, api, scene }) {

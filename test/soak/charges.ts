@@ -5,7 +5,10 @@ import { PRICES, WEIGHTS } from './gateway-file.js'
 export const TYPES = Object.keys(WEIGHTS)
 
 const weigh = (usage, rates) => TYPES.reduce((sum, type) => sum + usage[type] * rates[type], 0)
-const chargeOf = (usage) => ({ cost: Math.ceil(weigh(usage, WEIGHTS)), nanos: weigh(usage, PRICES) * 1000 })
+export const chargeOf = (usage) => ({
+  cost: Math.ceil(weigh(usage, WEIGHTS)),
+  nanos: weigh(usage, PRICES) * 1000
+})
 const exactly = (source, usage) => ({ source, least: chargeOf(usage), most: chargeOf(usage) })
 
 const promptBySize = ({ bodyBytes }) => Math.ceil(bodyBytes / 4)

@@ -32,7 +32,7 @@ const CLIENTS = {
   }
 }
 
-/** One request. Its outcome is `{ status, isComplete, checksum, hasLeft, hasHung }`. */
+/** One request. Its outcome is `{ status, requestsLeft, isComplete, checksum, hasLeft, hasHung }`. */
 async function attempt(call, agent) {
   const body = bodyOf(call)
   const wire = encode(body, call.requestCoding)
@@ -59,6 +59,7 @@ async function attempt(call, agent) {
     request.on('close', () => outcome.status ?? resolve())
     request.on('response', (response) => {
       outcome.status = response.statusCode
+      outcome.requestsLeft = response.headers['x-ratelimit-remaining']
       response.on('data', (chunk) => (outcome.checksum = crc32(chunk, outcome.checksum)))
       response.on('error', () => {}).on('close', () => resolve((outcome.isComplete = response.complete)))
     })

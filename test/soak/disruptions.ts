@@ -5,7 +5,7 @@ import { gatewayFile } from './gateway-file.js'
 export const OPERATION_TIMEOUT_MS = 1000
 
 async function reloadAll({ gateways }, fileFor, shouldLoad) {
-  for (const gateway of gateways) {
+  for (const gateway of gateways.filter(({ reloads }) => reloads)) {
     if ((await gateway.reload(fileFor(gateway))) !== shouldLoad)
       throw new Error(`${gateway.name} ${shouldLoad ? 'refused a good' : 'took a broken'} file`)
   }

@@ -3,6 +3,9 @@ export const WEIGHTS = { input: 1, cached_input: 0.25, cache_write: 2, output: 3
 /** Dollars per million tokens. */
 export const PRICES = { input: 2, cached_input: 0.5, cache_write: 3, output: 8, reasoning: 8 }
 export const REFILL_PER_SECOND = 0.5
+export const BURST = 4e8
+/** Each tenant's tokens under the rule `scarce`: about nine calls. */
+export const POT = 12_000
 
 /** It is noon there, so no day turns during a run. */
 const offset = new Date().getUTCHours() - 12
@@ -24,6 +27,7 @@ const RULES = {
     extra: [{ name: 'turn', key: 'global', algorithm: 'concurrency', capacity: 1 }]
   },
   spent: { extra: [{ name: 'crumb', algorithm: 'sliding_window', window: '1d', capacity: 1 }] },
+  scarce: { extra: [{ name: 'pot', algorithm: 'sliding_window', window: '1d', capacity: POT }] },
   doomed: { reservation_timeout: '2s' }
 }
 
@@ -56,6 +60,13 @@ export function gatewayFile({ upstream, backend }, edition = 0) {
     log_level: 'warn',
     rules: edition % 2 ? rules.reverse() : rules
   }
+  const requests = {
+    mode: 'per_ip',
+    rate: REFILL_PER_SECOND,
+    burst: BURST,
+    // If it failed closed, it would keep every call from the token filter while the store is down.
+    backend: backend?.on_failure === 'open' ? backend : undefined
+  }
   return {
     _format_version: '3.0',
     services: [
@@ -64,6 +75,10 @@ export function gatewayFile({ upstream, backend }, edition = 0) {
       service('down', upstream.refusingUrl)
     ],
     consumers: TENANTS.map((name) => ({ username: name, keyauth_credentials: [{ key: `${name}-key` }] })),
-    plugins: [{ name: 'key-auth' }, { name: 'token_rate_limit', config: limiter }]
+    plugins: [
+      { name: 'key-auth' },
+      { name: 'rate_limit', config: requests },
+      { name: 'token_rate_limit', config: limiter }
+    ]
   }
 }

@@ -11,15 +11,15 @@ const ADMIN_TOKEN = 'token-of-the-test-run'
 const ERROR_LEVEL = 50
 
 /**
- * The built gateway in a process of its own, which ends with the test. It is the command, or with
- * `embedded` the library, whose usage records arrive in `records`.
+ * The built gateway in a process of its own, which ends with the test. It is the command, or a
+ * `script` in this folder, whose usage records arrive in `records`.
  */
-export async function startGatewayProcess(t, contents, { embedded = false, heapMb = 128 } = {}) {
+export async function startGatewayProcess(t, contents, { script, heapMb = 128 } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'praxis-process-'))
   const file = join(folder, 'gateway.yml')
   writeFileSync(file, JSON.stringify(contents))
-  const program = embedded
-    ? ['test/soak/embedded-gateway.js', file]
+  const program = script
+    ? [`test/soak/${script}`, file]
     : ['dist/lib/gateway/bin.js', 'start', file, '--port=0', '--admin-port=0']
   const child = spawn(
     process.execPath,

@@ -7,14 +7,14 @@ import { startBookkeeper } from './upstream.js'
 
 const NAMESPACE = 'soak'
 
-/** The upstream, the store, three gateways for the whole run, and one more that is there to be killed. */
+/** The upstream, the store, four gateways for the whole run, and one more that is there to be killed. */
 export async function startRig(t) {
   const calls = new Map()
   const upstream = await startBookkeeper(t, calls)
   // The log is written before each reply, so killing the process loses nothing even without fsync.
   const store = await spawnValkey(t, { config: ['appendonly yes', 'appendfsync no'] })
 
-  async function start(name, onFailure) {
+  async function start(name, { onFailure, script, reloads = true }) {
     const backend = onFailure && {
       kind: 'valkey',
       url: store.url,
@@ -23,13 +23,14 @@ export async function startRig(t) {
       operation_timeout: `${OPERATION_TIMEOUT_MS}ms`
     }
     const file = gatewayFile({ upstream, backend })
-    return { name, backend, ...(await startGatewayProcess(t, file, { embedded: !backend })) }
+    return { name, backend, reloads, ...(await startGatewayProcess(t, file, { script })) }
   }
   const [doomed, ...gateways] = await Promise.all([
-    start('doomed', 'closed'),
-    start('memory'),
-    start('valkey, fails closed', 'closed'),
-    start('valkey, fails open', 'open')
+    start('doomed', { onFailure: 'closed' }),
+    start('memory', { script: 'embedded-gateway.js' }),
+    start('memory, plugin', { script: 'plugin-app.js', reloads: false }),
+    start('valkey, fails closed', { onFailure: 'closed' }),
+    start('valkey, fails open', { onFailure: 'open' })
   ])
 
   return {

@@ -13,7 +13,10 @@ const { values } = parseArgs({
 })
 const options = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]))
 for (const [name, value] of Object.entries(options)) {
-  if (!Number.isInteger(value) || value < 1) throw new Error(`--${name} takes a whole number above 0`)
+  // The heap's growth is measured from the end of the first round.
+  const least = name === 'rounds' ? 2 : 1
+  if (!Number.isInteger(value) || value < least)
+    throw new Error(`--${name} takes a whole number from ${least}`)
 }
 
 const seconds = () => `${Math.round(performance.now() / 1000)} s`

@@ -47,6 +47,13 @@ export const SCENES = Object.fromEntries(
     'upstream reset': { share: 5, apis: ALL, upstream: 'reset', statuses: [502] },
     'upstream timeout': { share: 2, apis: ALL, service: 'impatient', upstream: 'hang', statuses: [504] },
     'upstream down': { share: 3, apis: ALL, service: 'down', statuses: [502] },
+    'rush on a budget': {
+      share: 0,
+      apis: ['openaiChat', 'openaiChatStream'],
+      rule: 'scarce',
+      upstream: 'answerLate',
+      statuses: [200, 429]
+    },
     'replica killed': { share: 0, apis: ALL, rule: 'doomed', upstream: 'hang' }
   }).map(([name, scene]) => [
     name,

@@ -2,14 +2,16 @@ import http from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { until } from '../support/proxy.js'
 import { Audit } from './audit.js'
-import { dice, planCall } from './calls.js'
+import { dice, fillEstimate, planCall } from './calls.js'
 import { makeCall } from './client.js'
 import { DISRUPTIONS } from './disruptions.js'
+import { TENANTS } from './gateway-file.js'
 import { startRig } from './rig.js'
 import { SCENES } from './scenes.js'
 
 const CALLS_AT_ONCE = 96
 const ORPHANS = 20
+const RUSH_PER_GATEWAY = 16
 const SETTLING_MS = 30_000
 /** Compiled code still grows after the first round, and one shared buffer of 4 MiB is made at its first use. */
 const MOST_GROWTH = { heapBytes: 3e6, bufferBytes: 5e6 }
@@ -44,6 +46,18 @@ class Soak {
     await Promise.all([doomed.kill(), ...made])
   }
 
+  /** More calls at once than the tenant's pot can hold, and as many again for what they gave back. */
+  async rush(tenant) {
+    const call = (gateway) => {
+      const planned = Object.assign(this.plan([gateway], SCENES['rush on a budget']), { tenant })
+      fillEstimate(planned)
+      return makeCall(planned, this.agent)
+    }
+    const wave = this.rig.gateways.flatMap((gateway) => Array(RUSH_PER_GATEWAY).fill(gateway))
+    await Promise.all(wave.map(call))
+    await Promise.all(wave.map(call))
+  }
+
   /** Each kind of disruption comes once, at a seeded point of its own stretch of the calls. */
   async round(number, size) {
     const { calls, gateways } = this.rig
@@ -61,7 +75,9 @@ class Soak {
         this.count(kind)
       }
     }
-    await Promise.all([disrupt(), ...Array.from({ length: CALLS_AT_ONCE }, caller)])
+    // In an outage the replica that fails open would spend the pot, and the store would have nothing to decide.
+    const rushed = this.rush(TENANTS[number % TENANTS.length])
+    await Promise.all([rushed.then(disrupt), ...Array.from({ length: CALLS_AT_ONCE }, caller)])
     await until(() => this.rig.upstream.openCalls() === 0, SETTLING_MS).catch(() =>
       this.problems.push(`${this.rig.upstream.openCalls()} upstream calls were never cancelled`)
     )

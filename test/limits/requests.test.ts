@@ -4,6 +4,8 @@ import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
 import { gzipSync } from 'node:zlib'
 import t from 'tap'
+import { perSubject, startAdmin, TOKEN } from '../admin/support.js'
+import { kong, serve } from '../gateway/support.js'
 import { CHAT, until } from '../support/proxy.js'
 import { jsonOfSize, MIB, startCapped } from './capped.js'
 
@@ -115,4 +117,23 @@ t.test('unfinished uploads hold no more than max_buffered_bytes between them', a
   for (const upload of uploads) upload.destroy()
   t.ok(await until(async () => (await post(start).catch(() => {}))?.status === 200), 'the room comes back')
   await staysUnder(t, 300)
+})
+
+t.test('under a size limit, a chunked body that stalls past its first 64 KiB gets 408', async (t) => {
+  const { url, clock, upstream } = await serve(t, kong({ plugins: [{ name: 'request-size-limiting' }] }))
+  const stalled = http.request(url + CHAT, { method: 'POST', agent: false })
+  stalled.on('error', () => {}).write('x'.repeat(64 * 1024 + 1))
+  await until(() => clock.hasTimer(300_000))
+  clock.advance(300_000)
+  const [response] = await once(stalled, 'response')
+  t.has(response.resume(), { statusCode: 408, headers: { connection: 'close' } })
+  t.equal(upstream.requests.length, 0)
+})
+
+t.test('the admin API takes a body of 64 KiB, and one byte more gets 413', async (t) => {
+  const { api } = await startAdmin(t, perSubject())
+  const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' }
+  const query = JSON.stringify({ rule: 'all', key: { subject: 'ada' } })
+  t.equal((await api('read', query.padEnd(64 * 1024), headers)).statusCode, 200)
+  t.equal((await api('read', query.padEnd(64 * 1024 + 1), headers)).statusCode, 413)
 })

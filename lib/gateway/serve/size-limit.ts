@@ -31,10 +31,8 @@ async function measure(
   body: Readable,
   maxBodyBytes: number
 ): Promise<Rejection | undefined> {
-  const buffer = new BodyBuffer({
-    maxBodyBytes,
-    maxBufferedBytes: tokenRateLimit.properties.max_buffered_bytes.default
-  })
+  const maxBufferedBytes = tokenRateLimit.properties.max_buffered_bytes.default
+  const buffer = new BodyBuffer({ maxBodyBytes, maxBufferedBytes }, exchange.host.engine.clock)
   const { stop, chunks } = await buffer.collect(body, false, 0)
   if (stop === 'ended' && !exchange.hasLeft) {
     const release = (): void => {
@@ -49,6 +47,7 @@ async function measure(
   }
   buffer.release()
   if (stop === 'too_large') return exchange.refusal(413, TOO_LARGE, CLOSE)
+  if (stop === 'too_slow') return exchange.refusal(408, 'The request body did not arrive in time', CLOSE)
   if (stop === 'no_memory')
     return exchange.refusal(503, 'The gateway is holding too many request bodies', CLOSE)
   return exchange.refusal(400, 'Bad request', CLOSE)

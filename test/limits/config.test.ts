@@ -84,6 +84,34 @@ t.test('a field takes its largest value, and start-up names the one that is past
   t.match(await backendFault({ sentinel: { endpoints, service_name: 'a' } }), 'at most 16 items')
 })
 
+t.test('a capacity may be 2^53, and no more', async (t) => {
+  t.equal(await faultOf(tokenFilter({ capacity: 2 ** 53 })), undefined)
+  // The next number that a double can hold.
+  t.match(await faultOf(tokenFilter({ capacity: 2 ** 53 + 2 })), /capacity: .*9007199254740992/)
+})
+
+t.test('a hierarchy has three levels at most', async (t) => {
+  const withLevels = (...names) =>
+    tokenFilter({}, { hierarchy: names.map((level) => ({ level, identity_header: level, ...hourly })) })
+  t.equal(await faultOf(withLevels('org', 'team', 'user')), undefined)
+  t.match(await faultOf(withLevels('org', 'team', 'user', 'user')), /hierarchy: .*at most 3 items/)
+})
+
+t.test('a CEL expression is bounded in nodes, levels and map entries', async (t) => {
+  const list = (length, item) => `[${Array(length).fill(item)}]`
+  const limits = {
+    // 100 lists of 999 nodes each, and five nodes around them and the last list's items.
+    maxAstNodes: [100_000, (n) => `size([${Array(100).fill(list(998, 1))}, ${list(n - 99_905, 1)}]) > 0`],
+    maxDepth: [250, (n) => `${'('.repeat(n - 1)}true${')'.repeat(n - 1)}`],
+    maxMapEntries: [1000, (n) => `model in {${Array.from({ length: n }, (_, key) => `"${key}": 1`)}}`]
+  }
+  const faultIn = (cel) => faultOf(tokenFilter({ match: { cel } }))
+  for (const [limit, [largest, expression]] of Object.entries(limits)) {
+    t.equal(await faultIn(expression(largest)), undefined, limit)
+    t.match(await faultIn(expression(largest + 1)), `Exceeded ${limit}`)
+  }
+})
+
 t.test('a filter that contains itself is refused at 32 levels', async (t) => {
   const filter = tokenFilter()
   filter.key = [filter]

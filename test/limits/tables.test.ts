@@ -1,6 +1,12 @@
 import { once } from 'node:events'
 import t from 'tap'
-import { open, until, uses } from '../support/proxy.js'
+import { MemoryLedger } from '../../lib/ledger/memory/memory-ledger.js'
+import { UsageHistory } from '../../lib/token-limit/usage-history.js'
+import { valkeyBackend } from '../admin/support.js'
+import { kong, serve } from '../gateway/support.js'
+import { counts } from '../support/provider-fixtures.js'
+import { open, startProxy, tokenFilter, until, uses } from '../support/proxy.js'
+import { readRecords, valkeyOptions } from '../support/valkey-ledger.js'
 import { startValkey } from '../support/valkey.js'
 import { MIB, runCapped, startCapped } from './capped.js'
 
@@ -14,6 +20,49 @@ for (const backend of ['memory', 'valkey']) {
     t.equal(await fill(t, 256, 'reservations', ...store), '200000 reservation_capacity')
   })
 }
+
+for (const [name, most, config] of [
+  ['rate_limit', 200_000, { mode: 'per_ip', rate: 1, burst: 9 }],
+  ['rate-limiting', 1_000_000, { hour: 9, limit_by: 'ip', policy: 'local' }]
+]) {
+  t.test(`${name} counts ${most} addresses, and a new one then gets 429`, async (t) => {
+    const opened = t.capture(MemoryLedger.prototype, 'open', MemoryLedger.prototype.open)
+    const { get } = await serve(t, kong({ plugins: [{ name, config }] }), { trustProxy: true })
+    // All but the last go straight into the filter's own budget, as so many requests would take minutes.
+    const { receiver: ledger, returned: budget } = opened().at(-1)
+    for (let n = 1; n < most; n++)
+      ledger.charge([{ budget, key: String(n), capacity: 9, amount: 1, enforcement: 'hard' }])
+    const from = async (address) => (await get('/', { 'x-forwarded-for': address })).status
+    t.strictSame([await from('192.0.2.1'), await from('192.0.2.2'), await from('192.0.2.1')], [200, 429, 200])
+  })
+}
+
+t.test('an adaptive rule learns 256 models, with names of up to 256 characters', async (t) => {
+  const history = new UsageHistory()
+  const learn = (model) => {
+    for (let n = 0; n < 64; n++) history.record(model, counts({ output: 7 }), 1)
+  }
+  const models = Array.from({ length: 257 }, (_, n) => String(n).padEnd(256, 'm'))
+  const unknown = () => models.filter((model) => !history.of(model))
+  const tooLong = 'm'.repeat(257)
+  for (const model of [...models.slice(0, 256), tooLong]) learn(model)
+  t.equal(history.of(tooLong), undefined)
+  t.strictSame(unknown(), [models[256]])
+  learn(models[0])
+  learn(models[256])
+  t.strictSame(unknown(), [models[1]], 'the one unused for longest is forgotten')
+})
+
+t.test('a stored record has the first 256 characters of the model and the request id', async (t) => {
+  const store = await startValkey(t)
+  const backend = valkeyBackend(store)
+  const [model, id] = ['m'.repeat(256), 'i'.repeat(256)]
+  const filters = [tokenFilter({}, { backend, usage_records: {} })]
+  const { post } = await startProxy(t, { filters, server: { genReqId: () => `${id}x` } })
+  await until(async () => (await post({ model: `${model}x` })).status === 200)
+  const options = valkeyOptions(store, { namespace: backend.namespace })
+  t.hasStrict(await until(async () => (await readRecords(options, 'usage'))[0]), { model, request_id: id })
+})
 
 t.test('the usage command sums 200,000 groups, and refuses one more', async (t) => {
   t.match(await fill(t, 192, 'groups'), /^200000 There are more than 200000 groups/)

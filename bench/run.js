@@ -71,7 +71,7 @@ for (const row of rows) {
     if (!benchCase.name.includes(casePart)) continue
     process.stderr.write(`${row}: ${benchCase.name} `)
     const samples = await runCase(rowUrl, index, options.rounds ?? benchCase.rounds ?? 5)
-    process.stderr.write('\n')
+    process.stderr.write(` at ${Math.round(performance.now() / 1000)} s\n`)
     results.push(summarise(row, benchCase, samples))
   }
 }

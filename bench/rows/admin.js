@@ -158,5 +158,5 @@ export const cases = [
   chartCase(10),
   chartCase(1000),
   usageCase(10_000),
-  usageCase(300_000)
+  usageCase(100_000)
 ]

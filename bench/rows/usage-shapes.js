@@ -55,7 +55,7 @@ function requestCase(name, contents) {
       const body = Buffer.from(
         JSON.stringify({ model: 'gpt-4o-mini', messages, max_tokens: 100, stream: true })
       )
-      const repeats = Math.ceil(60e6 / body.length)
+      const repeats = Math.ceil(30e6 / body.length)
       const side = (readCap) => () =>
         microsEach(repeats, () => {
           let tokens = 0

@@ -9,7 +9,7 @@ export const fixtures = await tsImport('../../test/support/provider-fixtures.ts'
 const WORDS = 'The tide rises twice a day because water bulges toward the moon and away from it'.split(' ')
 export const prose = (length) => Array.from({ length }, (_, index) => ` ${WORDS[index % WORDS.length]}`)
 
-const ROUND_BYTES = 100e6
+const ROUND_BYTES = 50e6
 
 /** The ways a peer splits a body into parsed events. */
 export const peers = {

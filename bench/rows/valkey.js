@@ -8,7 +8,7 @@ import { ACTUAL, ALGORITHMS, keyOf, steadySide, WINDOW_MS } from '../support/mem
 const ESTIMATE = 500
 const CAPACITY = 2_000_000_000
 const IN_FLIGHT = 128
-const CALLS = 120_000
+const CALLS = 60_000
 const LATENCY_SAMPLES = 3000
 
 async function startStore() {

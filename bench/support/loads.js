@@ -41,14 +41,14 @@ function chatRequest(messageCount, messageLength) {
 const chatAnswer = (input) => fixtures.openaiChat({ texts: words(60), usage: { input, output: 60 } })
 
 export function smallJson() {
-  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 160, warmUp: 6000 })
+  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 160, warmUp: 12_000 })
 }
 
 export function stream({ events = 500, paced = true, asksForUsage = true } = {}) {
   const request = { ...chatRequest(1, 200), stream: true }
   if (asksForUsage) request.stream_options = { include_usage: true }
   const answer = fixtures.openaiChatStream({ texts: words(events), usage: { input: 50, output: events } })
-  const pace = paced ? { connections: 8, calls: 8, warmUp: 40 } : { connections: 8, calls: 24, warmUp: 200 }
+  const pace = paced ? { connections: 8, calls: 8, warmUp: 40, slices: 6 } : { connections: 8, calls: 24, warmUp: 200 }
   const load = { ...loadOf(request, answer, pace), paced }
   return events > 1 ? after(stream({ events: 1, paced, asksForUsage }), load) : load
 }

@@ -98,11 +98,11 @@ async function runRound(sides, { calls, slices }) {
 }
 
 /**
- * What a case's `setup` returns. `load.pace` is { connections, calls, warmUp }, with `calls` for one slice.
+ * What a case's `setup` returns. `load.pace` is { connections, calls, warmUp, slices }, with `calls` for one slice.
  * A heavy load has a `lighter` one, whose many calls first get the code compiled as in a long-running gateway.
  * `figure` makes a side's value from its round.
  */
-export async function compare(load, gateways, figure, { slices = 16 } = {}) {
+export async function compare(load, gateways, figure, { slices = load.pace.slices ?? 16 } = {}) {
   if (figure === CPU) shareOneCore()
   const specs = Object.entries(gateways)
   const sides = await Promise.all(specs.map(([, spec]) => startSide(spec, spec.load ?? load)))

@@ -41,7 +41,7 @@ function chatRequest(messageCount, messageLength) {
 const chatAnswer = (input) => fixtures.openaiChat({ texts: words(60), usage: { input, output: 60 } })
 
 export function smallJson() {
-  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 160, warmUp: 12_000 })
+  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 1000, warmUp: 12_000, slices: 6 })
 }
 
 export function stream({ events = 500, paced = true, asksForUsage = true } = {}) {

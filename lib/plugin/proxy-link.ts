@@ -147,7 +147,8 @@ function responseReader(
       if (stream.readableLength !== length) return sendStream()
       const bytes = stream.read() as Buffer
       stream.on('error', () => {}).resume()
-      watch.readBytes(bytes, head, () => void reply.send(bytes))
+      // The answers of one turn go out together, which costs less than one between each two reads.
+      setImmediate(() => watch.readBytes(bytes, head, () => void reply.send(bytes)))
     })
   }
 }

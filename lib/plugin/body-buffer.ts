@@ -1,3 +1,4 @@
+import { IncomingMessage } from 'node:http'
 import type { Readable } from 'node:stream'
 import { systemClock, type Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
@@ -45,41 +46,61 @@ export class BodyBuffer {
     const { maxBodyBytes, maxBufferedBytes } = this.limits
     const chunks: Buffer[] = []
     let size = 0
-    let cancelDeadline: (() => void) | undefined
     let isWanted = jsonOnly ? undefined : true
+
+    const readAvailable = (): Stop | undefined => {
+      for (let read; (read = source.read() as Buffer | string | null) !== null;) {
+        const chunk = typeof read === 'string' ? Buffer.from(read) : read
+        chunks.push(chunk)
+        size += chunk.length
+        this.bytes += chunk.length
+        bufferedInProcess += chunk.length
+        isWanted ??= startsJsonObject(chunk)
+
+        if (isWanted === false) return 'not_json'
+        if (Math.max(size, declaredLength) > maxBodyBytes) return 'too_large'
+        if (bufferedInProcess > maxBufferedBytes) return 'no_memory'
+      }
+      return undefined
+    }
 
     return new Promise((resolve) => {
       const finish = (stop: Stop): void => {
-        source.off('readable', onReadable).off('end', onEnd).off('close', onBreak)
-        // The source lives as long as the answer takes, and our listener would keep the chunks with it.
-        source.off('error', onBreak).on('error', ignore)
-        cancelDeadline?.()
         // At once, or a source that has no more would end before it had its bytes back.
         if (stop !== 'ended' && stop !== 'broken')
           for (const unused of chunks.toReversed()) source.unshift(unused)
         resolve({ stop, chunks })
       }
-      const onEnd = (): void => finish('ended')
-      const onBreak = (): void => finish('broken')
-      const onReadable = (): void => {
-        for (let read; (read = source.read() as Buffer | string | null) !== null;) {
-          const chunk = typeof read === 'string' ? Buffer.from(read) : read
-          chunks.push(chunk)
-          size += chunk.length
-          this.bytes += chunk.length
-          bufferedInProcess += chunk.length
-          isWanted ??= startsJsonObject(chunk)
-
-          if (isWanted === false) return finish('not_json')
-          if (Math.max(size, declaredLength) > maxBodyBytes) return finish('too_large')
-          if (bufferedInProcess > maxBufferedBytes) return finish('no_memory')
-        }
-        if (size > UNTIMED_BYTES)
-          cancelDeadline ??= this.clock.after(READ_DEADLINE_MS, () => finish('too_slow'))
+      const begin = (): void => {
+        if (source.destroyed) finish(source.readableEnded ? 'ended' : 'broken')
+        else if (source instanceof IncomingMessage && source.complete) finish(readAvailable() ?? 'ended')
+        else this.follow(source, readAvailable, finish)
       }
-      if (source.destroyed) return resolve({ stop: source.readableEnded ? 'ended' : 'broken', chunks })
-      source.on('readable', onReadable).on('end', onEnd).on('close', onBreak).on('error', onBreak)
+      // A small body has usually come with its headers, and is whole by the end of the turn.
+      if (source instanceof IncomingMessage && declaredLength > 0 && declaredLength <= UNTIMED_BYTES) setImmediate(begin)
+      else begin()
     })
+  }
+
+  private follow(source: Readable, readAvailable: () => Stop | undefined, finish: (stop: Stop) => void): void {
+    const heldBefore = this.bytes
+    let cancelDeadline: (() => void) | undefined
+    const stopWith = (stop: Stop): void => {
+      source.off('readable', onReadable).off('end', onEnd).off('close', onBreak)
+      // The source lives as long as the answer takes, and our listener would keep the chunks with it.
+      source.off('error', onBreak).on('error', ignore)
+      cancelDeadline?.()
+      finish(stop)
+    }
+    const onEnd = (): void => stopWith('ended')
+    const onBreak = (): void => stopWith('broken')
+    const onReadable = (): void => {
+      const stop = readAvailable()
+      if (stop) stopWith(stop)
+      else if (this.bytes - heldBefore > UNTIMED_BYTES)
+        cancelDeadline ??= this.clock.after(READ_DEADLINE_MS, () => stopWith('too_slow'))
+    }
+    source.on('readable', onReadable).on('end', onEnd).on('close', onBreak).on('error', onBreak)
   }
 
   release(): void {

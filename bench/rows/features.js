@@ -48,7 +48,7 @@ function costOf(name, makeLoad, feature, without = limited(tokenLimit())) {
     rounds: 3,
     setup() {
       const load = makeLoad()
-      return compare(load, { us: feature(load), peer: without }, CPU, { slices: 10 })
+      return compare(load, { us: feature(load), peer: without }, CPU, { slices: 2 })
     }
   }
 }

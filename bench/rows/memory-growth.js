@@ -56,8 +56,8 @@ async function fillAndDrain(limiter, clock) {
 }
 
 const cycleCase = (algorithm, labels, measure) => ({
+  rounds: 2,
   ...labels,
-  rounds: 3,
   setup: () => ({
     async us() {
       const clock = steppedClock()
@@ -87,6 +87,7 @@ export const cases = Object.entries(ALGORITHMS).flatMap(([name, algorithm]) => [
     unit: 'µs/call',
     against: 'ours at 1,000 keys',
     goal: { atMost: 1.5 },
+    rounds: 3,
     async setup() {
       const large = ourLimiter(algorithm)
       large.serve(KEYS - busyKeys, (i) => keyOf(busyKeys + i))
@@ -110,7 +111,7 @@ export const cases = Object.entries(ALGORITHMS).flatMap(([name, algorithm]) => [
   ),
   cycleCase(
     algorithm,
-    { name: `${name}, kept after cleaning`, unit: 'bytes/key', goal: { atMost: 1 } },
+    { name: `${name}, kept after cleaning`, unit: 'bytes/key', goal: { atMost: 1 }, rounds: 1 },
     bytesKept
   )
 ])

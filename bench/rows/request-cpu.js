@@ -25,7 +25,7 @@ export const cases = [
           baseline: gateway('bare', { plain: true })
         },
         CPU,
-        { slices: 24 }
+        { slices: 16 }
       )
   }
 ]

@@ -41,20 +41,27 @@ function chatRequest(messageCount, messageLength) {
 const chatAnswer = (input) => fixtures.openaiChat({ texts: words(60), usage: { input, output: 60 } })
 
 export function smallJson() {
-  return loadOf(chatRequest(1, 200), chatAnswer(50), { connections: 16, calls: 1000, warmUp: 12_000, slices: 6 })
+  return loadOf(chatRequest(1, 200), chatAnswer(50), {
+    connections: 16,
+    calls: 1000,
+    warmUp: 12_000,
+    slices: 4
+  })
 }
 
 export function stream({ events = 500, paced = true, asksForUsage = true } = {}) {
   const request = { ...chatRequest(1, 200), stream: true }
   if (asksForUsage) request.stream_options = { include_usage: true }
   const answer = fixtures.openaiChatStream({ texts: words(events), usage: { input: 50, output: events } })
-  const pace = paced ? { connections: 8, calls: 8, warmUp: 40, slices: 6 } : { connections: 8, calls: 24, warmUp: 200 }
+  const pace = paced
+    ? { connections: 8, calls: 8, warmUp: 40, slices: 6 }
+    : { connections: 8, calls: 48, warmUp: 200, slices: 4 }
   const load = { ...loadOf(request, answer, pace), paced }
   return events > 1 ? after(stream({ events: 1, paced, asksForUsage }), load) : load
 }
 
 export function largePrompt() {
-  const pace = { connections: 4, calls: 16, warmUp: 100 }
+  const pace = { connections: 4, calls: 32, warmUp: 100, slices: 4 }
   return after(
     loadOf(chatRequest(10, 2000), chatAnswer(5000)),
     loadOf(chatRequest(500, 2000), chatAnswer(250_000), pace)
@@ -67,7 +74,7 @@ export function embeddings() {
   const request = { model: 'text-embedding-3-small', input }
   return after(
     loadOf(request, fixtures.openaiEmbeddings({ texts: ['tide'] })),
-    loadOf(request, answer, { connections: 4, calls: 8, warmUp: 50 })
+    loadOf(request, answer, { connections: 4, calls: 16, warmUp: 50, slices: 4 })
   )
 }
 

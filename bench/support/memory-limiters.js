@@ -7,6 +7,7 @@ import { MemoryLedger } from '../../dist/lib/ledger/memory/memory-ledger.js'
 const ESTIMATE = 500
 export const ACTUAL = 120
 const CAPACITY = 2_000_000_000
+const READS_AT_ONCE = 250
 export const WINDOW_MS = 3_600_000
 
 // Nothing leaves the window during a run, and no whole token is refilled, so the counts can be checked.
@@ -59,7 +60,11 @@ export function peerLimiter() {
 
 export async function totalUsed(limiter, keyCount, keyAt) {
   let total = 0
-  for (let i = 0; i < keyCount; i++) total += await limiter.usedBy(keyAt(i))
+  for (let from = 0; from < keyCount; from += READS_AT_ONCE) {
+    const length = Math.min(READS_AT_ONCE, keyCount - from)
+    const reads = Array.from({ length }, (_, i) => limiter.usedBy(keyAt(from + i)))
+    for (const used of await Promise.all(reads)) total += used
+  }
   return total
 }
 

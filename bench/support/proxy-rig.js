@@ -77,7 +77,7 @@ async function startSide(spec, load) {
   }
 }
 
-/** The sides take turns in slices of some milliseconds, so that a busy spell of the machine slows them alike. */
+/** The sides take turns in slices of under a tenth of a second, so that a busy spell of the machine slows them alike. */
 async function runRound(sides, { calls, slices }) {
   const rounds = []
   for (const side of sides) rounds.push({ side, before: await side.read(), elapsedMs: 0, firstBytes: [] })

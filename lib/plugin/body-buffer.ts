@@ -77,12 +77,17 @@ export class BodyBuffer {
         else this.follow(source, readAvailable, finish)
       }
       // A small body has usually come with its headers, and is whole by the end of the turn.
-      if (source instanceof IncomingMessage && declaredLength > 0 && declaredLength <= UNTIMED_BYTES) setImmediate(begin)
+      if (source instanceof IncomingMessage && declaredLength > 0 && declaredLength <= UNTIMED_BYTES)
+        setImmediate(begin)
       else begin()
     })
   }
 
-  private follow(source: Readable, readAvailable: () => Stop | undefined, finish: (stop: Stop) => void): void {
+  private follow(
+    source: Readable,
+    readAvailable: () => Stop | undefined,
+    finish: (stop: Stop) => void
+  ): void {
     const heldBefore = this.bytes
     let cancelDeadline: (() => void) | undefined
     const stopWith = (stop: Stop): void => {

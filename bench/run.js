@@ -10,6 +10,7 @@
 //       against: 'RateLimiterMemory',
 //       goal: { atLeast: 2 },  // or { atMost: 0.5 }, or none; on the ratio us / peer
 //       rounds: 5,             // the default; one more comes first, to warm up
+//       runs: 1,               // the default; each run sets up afresh, and the rounds of all are pooled
 //       async setup() {
 //         return { us, peer, baseline, tokens, teardown }
 //       }
@@ -39,7 +40,7 @@ function quit(message) {
   process.exit(2)
 }
 
-async function runCase(rowUrl, index, rounds) {
+async function runOnce(rowUrl, index, rounds) {
   // The child's output goes to stderr, which leaves stdout to the results.
   const child = fork(new URL('support/run-case.js', import.meta.url), [rowUrl.href, index, rounds], {
     execArgv: ['--expose-gc'],
@@ -49,6 +50,17 @@ async function runCase(rowUrl, index, rounds) {
   child.on('message', (message) => (samples = message))
   const [code] = await once(child, 'close')
   return code === 0 ? samples : undefined
+}
+
+/** Two processes of the same code can differ by a microsecond or two a request, for as long as they live. */
+async function runCase(rowUrl, index, { rounds = 5, runs = 1 }) {
+  const pooled = []
+  for (let run = 0; run < runs; run++) {
+    const samples = await runOnce(rowUrl, index, options.rounds ?? rounds)
+    if (!samples) return undefined
+    pooled.push(...samples)
+  }
+  return pooled
 }
 
 if (options.rounds !== undefined && !/^[1-9]\d*$/.test(options.rounds)) {
@@ -70,7 +82,7 @@ for (const row of rows) {
   for (const [index, benchCase] of cases.entries()) {
     if (!benchCase.name.includes(casePart)) continue
     process.stderr.write(`${row}: ${benchCase.name} `)
-    const samples = await runCase(rowUrl, index, options.rounds ?? benchCase.rounds ?? 5)
+    const samples = await runCase(rowUrl, index, benchCase)
     process.stderr.write(` at ${Math.round(performance.now() / 1000)} s\n`)
     results.push(summarise(row, benchCase, samples))
   }

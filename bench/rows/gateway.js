@@ -1,6 +1,6 @@
 // The gateway with key-auth, both filters and a header rewrite: its throughput, and how it grows with its file.
 import { fromFile, keyOf } from '../support/gateway-file.js'
-import { LOADS, smallJson } from '../support/loads.js'
+import { LOADS, repeatsFor, smallJson } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, CPU, gateway } from '../support/proxy-rig.js'
 
 const module = new URL('../support/gateway-file.js', import.meta.url).href
@@ -31,6 +31,7 @@ export const cases = [
     unit: 'calls/s',
     against,
     goal: { atLeast: 0.85 },
+    ...repeatsFor(name),
     setup: () => compare(withKeys(load()), { us: ours(), peer: gateway('bare') }, CALLS_PER_SECOND)
   })),
   {
@@ -48,6 +49,7 @@ export const cases = [
     unit: 'µs',
     against: '10 consumers and 1 route',
     goal: { atMost: 1.15 },
+    rounds: 3,
     setup() {
       // The same ten callers on both sides, so that only the file differs.
       const sides = { us: ours({ consumers: 10_000, routes: 1000 }), peer: ours({ consumers: 10 }) }
@@ -59,6 +61,7 @@ export const cases = [
     unit: 'µs',
     against: 'a tenth of each',
     goal: { atMost: 1.25 },
+    rounds: 2,
     setup: async () => ({ us: loading(10_000), peer: loading(1000), tokens: { us: 10_000, peer: 1000 } })
   }
 ]

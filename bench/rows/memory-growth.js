@@ -56,7 +56,7 @@ async function fillAndDrain(limiter, clock) {
 }
 
 const cycleCase = (algorithm, labels, measure) => ({
-  rounds: 2,
+  rounds: 3,
   ...labels,
   setup: () => ({
     async us() {
@@ -77,7 +77,11 @@ const pause = (field) => async (cycle) => {
   return { value, tokens }
 }
 
-export const cases = Object.entries(ALGORITHMS).flatMap(([name, algorithm]) => [
+// Every algorithm has the same table, and this one has the widest rows.
+const name = 'sliding window'
+const algorithm = ALGORITHMS[name]
+
+export const cases = [
   // The first load shows the table's own growth. The second adds the misses of the processor's cache.
   ...[
     { load: '1,000 of them calling', busyKeys: 1000 },
@@ -114,4 +118,4 @@ export const cases = Object.entries(ALGORITHMS).flatMap(([name, algorithm]) => [
     { name: `${name}, kept after cleaning`, unit: 'bytes/key', goal: { atMost: 1 }, rounds: 1 },
     bytesKept
   )
-])
+]

@@ -1,6 +1,6 @@
 // The CPU that `token_rate_limit` adds to a proxied request.
 import { tokenLimit } from '../support/filters.js'
-import { LOADS } from '../support/loads.js'
+import { LOADS, repeatsFor } from '../support/loads.js'
 import { compare, CPU, gateway } from '../support/proxy-rig.js'
 
 const GATEWAYS = {
@@ -14,5 +14,6 @@ export const cases = Object.entries(LOADS).map(([name, load]) => ({
   unit: 'µs added',
   against: 'assembled peer',
   goal: { atMost: 0.5 },
+  ...repeatsFor(name),
   setup: () => compare(load(), GATEWAYS, CPU)
 }))

@@ -1,6 +1,6 @@
 // Throughput and time to the first byte with both filters, against a proxy without them.
 import { RATE_LIMIT, tokenLimit } from '../support/filters.js'
-import { LOADS, stream } from '../support/loads.js'
+import { LOADS, repeatsFor, stream } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, FIRST_BYTE, gateway } from '../support/proxy-rig.js'
 
 const GATEWAYS = { us: gateway('limited', { filters: [RATE_LIMIT, tokenLimit()] }), peer: gateway('bare') }
@@ -16,6 +16,7 @@ function firstByteCase(name, load) {
     unit: 'µs',
     against,
     goal: { atMost: 1.05 },
+    rounds: 3,
     setup: () => compare(load(), GATEWAYS, FIRST_BYTE)
   }
 }
@@ -26,6 +27,7 @@ export const cases = [
     unit: 'calls/s',
     against,
     goal: { atLeast: 0.9 },
+    ...repeatsFor(name),
     setup: () => compare(load(), GATEWAYS, CALLS_PER_SECOND)
   })),
   // A model's own delay hides ours, so the first case has none. The second is still far quicker than a model.

@@ -15,7 +15,8 @@ export const cases = [
     unit: 'µs added',
     against: '@fastify/rate-limit',
     goal: { atMost: 0.5 },
-    rounds: 7,
+    rounds: 1,
+    runs: 7,
     setup: () =>
       compare(
         LOAD,
@@ -25,7 +26,7 @@ export const cases = [
           baseline: gateway('bare', { plain: true })
         },
         CPU,
-        { slices: 16 }
+        { slices: 12 }
       )
   }
 ]

@@ -66,6 +66,7 @@ export function readingCase({ name, build, peer, outputOf, chunkBytes, goal }) {
     unit: 'MB/s',
     against: peer.name,
     goal,
+    rounds: 3,
     async setup() {
       const { chunks: events, headers, usage } = build()
       const body = Buffer.concat(events)

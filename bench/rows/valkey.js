@@ -101,6 +101,7 @@ const throughputCases = LOADS.map((load) => ({
   name: load.name,
   unit: 'calls/s',
   against: 'RateLimiterRedis',
+  rounds: 3,
   goal: { atLeast: load.keyCount === 1 ? 4 : 2 },
   setup: () => bothSides(load, () => throughput)
 }))

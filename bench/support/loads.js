@@ -40,13 +40,9 @@ function chatRequest(messageCount, messageLength) {
 
 const chatAnswer = (input) => fixtures.openaiChat({ texts: words(60), usage: { input, output: 60 } })
 
-export function smallJson() {
-  return loadOf(chatRequest(1, 200), chatAnswer(50), {
-    connections: 16,
-    calls: 1000,
-    warmUp: 12_000,
-    slices: 4
-  })
+export function smallJson(longerWarmUp) {
+  const pace = { connections: 16, calls: 1000, warmUp: 8000, slices: 4, ...longerWarmUp }
+  return loadOf(chatRequest(1, 200), chatAnswer(50), pace)
 }
 
 export function stream({ events = 500, paced = true, asksForUsage = true } = {}) {
@@ -78,8 +74,12 @@ export function embeddings() {
   )
 }
 
+/** The differences are smallest here, so its code is compiled for longer, and in several processes. */
+const SMALL = 'small JSON'
+export const repeatsFor = (name) => (name === SMALL ? { runs: 3, rounds: 3 } : { rounds: 3 })
+
 export const LOADS = {
-  'small JSON': smallJson,
+  [SMALL]: () => smallJson({ warmUp: 12_000, rehearsals: 3 }),
   '500 events, one by one': stream,
   '500 events in a burst': () => stream({ paced: false }),
   '1 MB prompt': largePrompt,

@@ -98,7 +98,7 @@ async function runRound(sides, { calls, slices }) {
 }
 
 /**
- * What a case's `setup` returns. `load.pace` is { connections, calls, warmUp, slices }, with `calls` for one slice.
+ * What a case's `setup` returns. `load.pace` is { connections, calls, warmUp, slices, rehearsals }, with `calls` for one slice.
  * A heavy load has a `lighter` one, whose many calls first get the code compiled as in a long-running gateway.
  * `figure` makes a side's value from its round.
  */
@@ -106,7 +106,9 @@ export async function compare(load, gateways, figure, { slices = load.pace.slice
   if (figure === CPU) shareOneCore()
   const specs = Object.entries(gateways)
   const sides = await Promise.all(specs.map(([, spec]) => startSide(spec, spec.load ?? load)))
-  const { calls } = load.pace
+  const { calls, rehearsals = 0 } = load.pace
+  // The first rounds make V8 compile much again, as the gateways answer their first questions.
+  for (let round = 0; round < rehearsals; round++) await runRound(sides, { calls, slices })
   const setup = { tokens: {}, teardown: () => sides.forEach((side) => side.stop()) }
   // The harness asks side by side. The first question of a round runs it for all.
   let unread = []

@@ -82,7 +82,7 @@ export interface Consumer {
   readonly groups: readonly Group[]
   readonly identity: Identity
   /** What tells the upstream who is calling. */
-  readonly headers: readonly (readonly [name: string, value: string])[]
+  readonly headers: Readonly<Record<string, string | undefined>>
 }
 
 /** One thing that is done to a request before it is forwarded. */

@@ -109,8 +109,11 @@ function requestHeaderRewriter(
     return headers
   }
   // Before theirs, which may sign the headers, and after it, as it may copy the client's again.
-  return (request, headers) =>
-    amend(rewriteRequestHeaders ? { ...rewriteRequestHeaders(request, amend(headers)) } : headers)
+  return (request, headers) => {
+    const rewritten = rewriteRequestHeaders ? rewriteRequestHeaders(request, amend(headers)) : headers
+    // Any other object may be one that they keep.
+    return amend(rewritten === headers ? headers : { ...rewritten })
+  }
 }
 
 function responseReader(

@@ -55,11 +55,11 @@ export function readDirectory(entities: Entities): Directory {
       .sort((a, b) => (a.name < b.name ? -1 : 1))
     const identity = { subject, attributes: attributesOf(fields.tags, ownGroups) }
     const id = fields.id ?? derivedId('consumer', subject)
-    const headers = Object.entries({
-      'x-consumer-id': id,
-      'x-consumer-username': username,
-      'x-consumer-custom-id': customId
-    }).flatMap(([name, value]) => (value === undefined ? [] : [[name, headerValue(value)] as const]))
+    const headers = {
+      'x-consumer-id': headerValue(id),
+      'x-consumer-username': username && headerValue(username),
+      'x-consumer-custom-id': customId && headerValue(customId)
+    }
     const consumer = { id, username, customId, groups: ownGroups, identity, headers }
     const namesake = subjects.get(subject)
     if (namesake && (namesake.username === undefined) !== (username === undefined)) {

@@ -82,7 +82,7 @@ export class Configuration {
     const written = queryStart < 0 ? url! : url!.slice(0, queryStart)
     // The upstream would read such a path differently from the router.
     if (!written.startsWith('/') || /[#\\]/.test(written)) refuse(400, 'The request has no valid path')
-    for (const name in headers) if (CONSUMER_HEADER.test(name)) delete headers[name]
+    for (const name in headers) if (name[0] === 'x' && CONSUMER_HEADER.test(name)) delete headers[name]
 
     const path = routingPath(written)
     const table = this.tables.get(listener)

@@ -85,7 +85,10 @@ function withoutBearer(value: string): string {
 
 function announce(exchange: Exchange, consumer: Consumer): void {
   exchange.consumer = consumer
-  for (const [name, value] of consumer.headers) exchange.setUpstreamHeader(name, value)
+  for (const name in consumer.headers) {
+    const value = consumer.headers[name]
+    if (value !== undefined) exchange.setUpstreamHeader(name, value)
+  }
 }
 
 /**

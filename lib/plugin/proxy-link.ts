@@ -40,6 +40,8 @@ const SMALL_BODY_BYTES = 16 * 1024
 const AFTER_SENDING =
   /TIMEOUT|TIMEDOUT|RESET|SOCKET|EPIPE|^HPE_|HTTPParser|HTTP2_S\w+_ERROR|PREMATURE|OVERFLOW|BAD_GATEWAY/
 
+function ignore(): void {}
+
 export function linkProxy(call: ProxiedCall, watch: CallWatch): void {
   const reply = call.reply as unknown as { from?: From }
   const { from } = reply
@@ -149,7 +151,8 @@ function responseReader(
     process.nextTick(() => {
       if (stream.readableLength !== length) return sendStream()
       const bytes = stream.read() as Buffer
-      stream.on('error', () => {}).resume()
+      // With a reader, it ends a turn sooner.
+      stream.on('error', ignore).on('data', ignore)
       // The answers of one turn go out together, which costs less than one between each two reads.
       setImmediate(() => watch.readBytes(bytes, head, () => void reply.send(bytes)))
     })

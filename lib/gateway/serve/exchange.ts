@@ -20,6 +20,8 @@ export class Exchange extends FastifyCall {
   consumer: Consumer | undefined
   /** Tells a consumer's keys apart without holding one. */
   credentialDigest: string | undefined
+  /** The value of the SDK's header that named the consumer, which need not be looked up again to be hidden. */
+  acceptedKeyLine: string | undefined
   /** Whether the upstream may see the consumer's key. */
   passesKeyOn = false
   /** The headers that were removed because they held a consumer's key. */

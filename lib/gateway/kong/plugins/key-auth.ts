@@ -39,7 +39,8 @@ export const readKeyAuth = plugin(keyAuth, (config, { file, place }) => {
     return values[0] ? (credentials.get(values[0]) ?? UNKNOWN_KEY) : NO_KEY
   }
 
-  function find({ request }: Exchange): Finding {
+  function find(exchange: Exchange): Finding {
+    const { request } = exchange
     for (const { name, header } of names) {
       let values = config.key_in_header ? headerLines(request, header) : []
       if (values.length === 0 && config.key_in_query) {
@@ -55,7 +56,10 @@ export const readKeyAuth = plugin(keyAuth, (config, { file, place }) => {
       if (request.headers[header] === undefined) continue
       const lines = headerLines(request, header)
       const finding = lookUp(header === 'authorization' ? lines.map(withoutBearer) : lines)
-      if (typeof finding !== 'string') return finding
+      if (typeof finding !== 'string') {
+        exchange.acceptedKeyLine = lines[0]
+        return finding
+      }
       if (finding !== NO_KEY) failure = finding
     }
     return failure
@@ -104,11 +108,13 @@ export function hideKeys({ directory: { credentials }, keyHeaders, keyParameters
   }
 
   return {
-    admit({ request, passesKeyOn, hiddenHeaders }) {
+    admit({ request, passesKeyOn, hiddenHeaders, acceptedKeyLine }) {
       if (passesKeyOn) return undefined
       const { raw } = request
       for (const name of keyHeaders) {
-        if (raw.headers[name] === undefined || !headerLines(request, name).some(isKey)) continue
+        const value = raw.headers[name]
+        if (value === undefined || (value !== acceptedKeyLine && !headerLines(request, name).some(isKey)))
+          continue
         // Not `delete`, which would slow every later copy of the headers.
         raw.headers[name] = undefined
         hiddenHeaders.push(name)

@@ -47,9 +47,10 @@ export async function fromFile({ upstream, consumers = 1000, routes = 1, logs = 
   return { app, counted }
 }
 
+/** Two lines a call, as the gateway writes. */
 export async function bareWithLogs({ upstream }) {
   const { default: Fastify } = await import('fastify')
   const app = Fastify({ logger: { file: devNull } })
-  app.register(import('@fastify/http-proxy'), { upstream })
+  app.register(import('@fastify/http-proxy'), { upstream, disableRequestLogging: true })
   return { app }
 }

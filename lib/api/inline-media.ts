@@ -80,6 +80,7 @@ const FILE_KEYS = keysNamed(FILE_NAMES)
 
 const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS, ...FILE_NAMES]))
 const MAX_DEPTH = 12
+const START_OF_NULL = 0x6e
 
 /** Stands for a string of media that was not decoded. */
 class MediaSpan {
@@ -97,7 +98,8 @@ export function opensLikeMedia(body: Buffer, start: number): boolean {
 
 /** Whether the text between `start` and `end` is a key that may be one of a file, however it is escaped. */
 export function mayNameFile(body: Buffer, start: number, end: number): boolean {
-  if (body[skipSpace(body, end + 1)] !== COLON) return false
+  const colon = skipSpace(body, end + 1)
+  if (body[colon] !== COLON || body[skipSpace(body, colon + 1)] === START_OF_NULL) return false
   return FILE_KEYS.find(body, start, end) !== undefined || hasBackslash(body, start, end)
 }
 
@@ -109,6 +111,7 @@ export function mediaOutline(
   leastBytes: number,
   depth = 0
 ): unknown {
+  if (json.bytes[start] === START_OF_NULL) return null
   const length = end - start - 2
   if (length < leastBytes || depth > MAX_DEPTH) return undefined
   if (json.bytes[start] === QUOTE) {
@@ -153,8 +156,8 @@ export function measureMedia(body: JsonObject): Media {
   const media = { count: 0, bytes: 0, hasFiles: false }
   const visit = (holder: JsonObject, parent: JsonObject, places: Places): void => {
     for (const name in holder) {
-      media.hasFiles ||= holder !== body && FILE_NAMES.has(name)
       const value = holder[name]
+      media.hasFiles ||= holder !== body && value !== null && FILE_NAMES.has(name)
       const place = Object.hasOwn(places, name) ? places[name] : undefined
       if (!place) continue
       for (const item of Array.isArray(value) ? (value as unknown[]) : [value]) {

@@ -77,8 +77,10 @@ export class BodyBuffer {
         else this.follow(source, readAvailable, finish)
       }
       // A small body has usually come with its headers, and is whole by the end of the turn.
-      if (source instanceof IncomingMessage && declaredLength > 0 && declaredLength <= UNTIMED_BYTES)
-        setImmediate(begin)
+      const isSmall =
+        source instanceof IncomingMessage && declaredLength > 0 && declaredLength <= UNTIMED_BYTES
+      // A hook that listens too has set it flowing, and it would be gone by then.
+      if (isSmall && !source.readableFlowing) setImmediate(begin)
       else begin()
     })
   }

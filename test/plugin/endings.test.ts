@@ -249,13 +249,13 @@ t.test('Stop is no discount on a file, whose size only the provider knows', asyn
     const tools = [{ function: { parameters: { properties: { file_id: {} } } } }]
     const client = CLIENTS['HTTP/1.1'].call(proxy.url, {
       tools,
-      ...JSON.parse(withPart({ text: 'file_id' }))
+      ...JSON.parse(withPart({ text: 'file_id', audio: null, file: { file_id: null } }))
     })
     await streamPart(proxy, client, openaiChatStream({ texts, usage }), 5)
     client.leave()
     await proxy.noticedLeaving()
     proxy.clock.advance(2000)
-    t.has(proxy.records, [{ source: 'approximated' }], 'the word alone is no file')
+    t.has(proxy.records, [{ source: 'approximated' }], 'neither the word nor a null is a file')
   }
 })
 

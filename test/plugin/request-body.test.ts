@@ -176,3 +176,20 @@ t.test('a body is read only when something needs it, and only for a caller who i
   const [response] = await once(startUpload(url, '{"a":'), 'response')
   t.equal(response.destroy().statusCode, 401)
 })
+
+t.test('a hook that listens to the request too takes nothing from us or the upstream', async (t) => {
+  for (const size of [10, 200_000]) {
+    let heard = 0
+    const listen = (request, _reply, done) => {
+      request.raw.on('data', (chunk) => (heard += chunk.length))
+      done()
+    }
+    const { post, upstream, records } = await startProxy(t, {
+      filters: [tokenFilter({ estimation: { strategy: 'max_tokens' } })],
+      before: (app) => void app.addHook('onRequest', listen)
+    })
+    const body = JSON.stringify({ prompt: 'x'.repeat(size), max_tokens: 77 })
+    await post(body)
+    t.same([upstream.requests[0].body.length, heard, records[0].estimate], [body.length, body.length, 77])
+  }
+})

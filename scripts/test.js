@@ -15,7 +15,11 @@ const { status } = spawnSync(
   }
 )
 
-const summary = readFileSync(results, 'utf8').match(/^# \{ total: .*\}$/m)?.[0] ?? ''
+const tap = readFileSync(results, 'utf8')
+// Where `CI` is set, the reporter prints nothing beside an output file.
+for (const failure of tap.match(/^( *)not ok .*(?:\n\1 .*)*/gm) ?? []) console.log(failure)
+
+const summary = tap.match(/^# \{ total: .*\}$/m)?.[0] ?? ''
 const count = (name) => Number(summary.match(new RegExp(`${name}: (\\d+)`))?.[1] ?? 0)
 console.log(`${count('pass')} passed, ${count('total') - count('pass')} failed`)
 process.exitCode = status === 0 && count('pass') > 0 ? 0 : 1

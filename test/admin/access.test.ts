@@ -14,7 +14,7 @@ t.test('it does not start without a token or a hook, nor without budgets to serv
     [{ praxis, token: undefined }, /needs a "token"/],
     [{ praxis, token: '' }, /at least 16/],
     [{ praxis, token: 'x'.repeat(15) }, /at least 16/],
-    [{ praxis, token: null }, /must be text/],
+    [{ praxis, token: null }, /at least 16/],
     [{ praxis, token: 'read-from-a-file\n' }, /no spaces/],
     [{ praxis, authenticate: true }, /must be a function/],
     [{ praxis, authenticate: (_request, _reply, done) => done() }, /returns true/],

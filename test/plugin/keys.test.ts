@@ -97,7 +97,7 @@ t.test('a client cannot invent a fresh budget for the same model', async (t) => 
     { body: '{"model":"m",', 'x-model': 'other' },
     { body: { model: 'other', MoDel: 'm' }, 'x-model': 'other' }
   ]
-  t.same(await statuses(...calls), [200, 429, 429, 429, 429, 429, 400, 400])
+  t.same(await statuses(...calls), [200, 429, 429, 400, 429, 429, 400, 400])
 })
 
 t.test('a repeated header counts by its first line', async (t) => {

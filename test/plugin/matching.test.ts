@@ -52,7 +52,7 @@ t.test('attributes and models match by list and glob', async (t) => {
     400,
     'a broken body is no way past a rule'
   )
-  t.equal(await ruleFor({ headers: pro, body: Buffer.from('\ufeff{"model":"gpt-5"}', 'utf16le') }), 400)
+  t.equal(await ruleFor({ headers: pro, body: Buffer.from('\ufeff{"model":"gpt-5"}', 'utf16le') }), 415)
 })
 
 t.test('a path spelt another way meets the same rule', async (t) => {

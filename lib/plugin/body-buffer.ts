@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream'
 import { systemClock, type Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
 import { OPEN_BRACE, skipPreamble } from '../json/syntax.js'
+import { toBuffer } from './pieces.js'
 
 /** Why reading stopped. */
 export type Stop = 'ended' | 'not_json' | 'too_large' | 'no_memory' | 'too_slow' | 'broken'
@@ -50,7 +51,7 @@ export class BodyBuffer {
 
     const readAvailable = (): Stop | undefined => {
       for (let read; (read = source.read() as Buffer | string | null) !== null;) {
-        const chunk = typeof read === 'string' ? Buffer.from(read) : read
+        const chunk = toBuffer(read)
         chunks.push(chunk)
         size += chunk.length
         this.bytes += chunk.length

@@ -5,6 +5,10 @@ export type Pieces = readonly Buffer[]
 
 const joinInSpace = briefJoiner(4 * 1024 * 1024)
 
+export function toBuffer(data: Uint8Array | string): Buffer {
+  return Buffer.isBuffer(data) ? data : Buffer.from(data)
+}
+
 export function lengthOf(pieces: Pieces): number {
   return pieces.reduce((length, piece) => length + piece.length, 0)
 }

@@ -40,8 +40,6 @@ const SMALL_BODY_BYTES = 16 * 1024
 const AFTER_SENDING =
   /TIMEOUT|TIMEDOUT|RESET|SOCKET|EPIPE|^HPE_|HTTPParser|HTTP2_S\w+_ERROR|PREMATURE|OVERFLOW|BAD_GATEWAY/
 
-function ignore(): void {}
-
 export function linkProxy(call: ProxiedCall, watch: CallWatch): void {
   const reply = call.reply as unknown as { from?: From }
   const { from } = reply
@@ -152,7 +150,7 @@ function responseReader(
       if (stream.readableLength !== length) return sendStream()
       const bytes = stream.read() as Buffer
       // With a reader, it ends a turn sooner.
-      stream.on('error', ignore).on('data', ignore)
+      stream.on('error', () => {}).on('data', () => {})
       // The answers of one turn go out together, which costs less than one between each two reads.
       setImmediate(() => watch.readBytes(bytes, head, () => void reply.send(bytes)))
     })

@@ -20,7 +20,7 @@ import {
   type Stop
 } from './body-buffer.js'
 import { codingOf, createDecoder } from './encodings.js'
-import { applyEdit, join, joinBriefly, type Pieces } from './pieces.js'
+import { applyEdit, join, joinBriefly, toBuffer, type Pieces } from './pieces.js'
 
 const SIGNATURE = /^(?:AWS4-|Signature )/i
 
@@ -90,8 +90,7 @@ export class RequestBody implements Body {
     const { body, headers } = this.request
     if (body instanceof Readable) return this.readStream(body)
     if (body === undefined) return
-    if (typeof body === 'string' || Buffer.isBuffer(body))
-      this.readBytes([Buffer.isBuffer(body) ? body : Buffer.from(body)])
+    if (typeof body === 'string' || Buffer.isBuffer(body)) this.readBytes([toBuffer(body)])
     else if (isMultipart(headers)) this.kind = 'upload'
     else if (typeof body !== 'object' || body === null || Array.isArray(body)) this.kind = 'malformed'
     else {
@@ -242,9 +241,9 @@ export class RequestBody implements Body {
 
   private stopReading(stop: Exclude<Stop, 'ended'>, chunks: Pieces): void {
     this.buffer.release()
-    if (stop === 'not_json' && this.refusesAsWide(join(chunks))) return
-    if (stop === 'not_json') this.kind = 'upload'
-    else if (stop === 'too_large')
+    if (stop === 'not_json') {
+      if (!this.refusesAsWide(join(chunks))) this.kind = 'upload'
+    } else if (stop === 'too_large')
       this.refuse(413, `The request body is larger than ${this.buffer.limits.maxBodyBytes} bytes.`)
     else if (stop === 'too_slow')
       this.refuse(408, `The request body did not arrive within ${READ_DEADLINE_MS / 1000} s.`)

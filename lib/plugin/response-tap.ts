@@ -4,7 +4,7 @@ import type { Clock } from '../clock.js'
 import type { UsageEventFilter } from '../usage/usage-event-filter.js'
 import type { Reading } from '../usage/usage.js'
 import type { Meter } from './meter.js'
-import { join } from './pieces.js'
+import { join, toBuffer } from './pieces.js'
 
 export interface TapOptions {
   readonly meter: Meter
@@ -181,8 +181,4 @@ export class ResponseTap extends Readable {
       if (!this.isDetached) endForClient()
     })
   }
-}
-
-function toBuffer(data: Uint8Array | string): Buffer {
-  return Buffer.isBuffer(data) ? data : Buffer.from(data)
 }

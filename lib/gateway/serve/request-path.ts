@@ -36,7 +36,6 @@ export function writtenPath(path: string): string {
 
 /** What follows a stripped prefix. Stripping `/a` from `/a../b` must not leave a way out of the service's path. */
 export function restOfPath(path: string, strippedLength: number): string {
-  if (strippedLength === 0) return path.slice(1)
   return path.slice(strippedLength).replace(/^\.{0,2}(\/|$)/, '')
 }
 

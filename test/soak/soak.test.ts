@@ -7,5 +7,7 @@ t.test("under every fault the books agree with the upstream's, and nothing is le
   const { problems, faults, tokens, forwarded, calls } = await soak(t, { seed: 1, calls: 2000, rounds: 2 })
   t.strictSame(problems.slice(0, 20), [])
   t.strictSame(Object.keys(faults).sort(), Object.keys({ ...SCENES, ...DISRUPTIONS }).sort())
-  t.ok(forwarded > calls * 0.7 && tokens.reported > 0 && tokens.approximated > 0, 'the calls got through')
+  // Most calls of a rush are meant to be refused.
+  const ordinary = calls - faults['rush on a budget']
+  t.ok(forwarded > ordinary * 0.8 && tokens.reported > 0 && tokens.approximated > 0, 'the calls got through')
 })

@@ -6,7 +6,8 @@ import {
   type JsonObject,
   LONG_STRING_BYTES,
   QUOTE,
-  skipSpace
+  skipSpace,
+  SPACE
 } from '../json/syntax.js'
 
 /**
@@ -21,6 +22,7 @@ interface Places {
 const MEDIA_TYPE = '(?:(?:image|audio|video)/(?!svg|text)|application/pdf)'
 const IS_MEDIA_TYPE = new RegExp(`^${MEDIA_TYPE}`)
 const HEAD_LENGTH = 96
+const SHORTEST_TYPE_END = 'data:image/'.length
 const MEDIA_HEAD = new RegExp(`^(?:data:${MEDIA_TYPE}[^,]*;base64,|[\\w+/-]{64})`)
 const DESCRIPTIONS = ['type', 'format', 'mimeType', 'mime_type']
 
@@ -93,6 +95,8 @@ class MediaSpan {
 
 /** Whether the string whose text starts at `start` opens like base64 or a data URL of media. */
 export function opensLikeMedia(body: Buffer, start: number): boolean {
+  // Most text has a space sooner than a data URL may, and is turned down without making a string.
+  for (let at = start; at < start + SHORTEST_TYPE_END; at++) if (body[at] === SPACE) return false
   return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replace(/\\\//g, '/'))
 }
 

@@ -53,16 +53,13 @@ export function hasBackslash(bytes: Buffer, start: number, end: number): boolean
 
 /** A native search costs about as much as looking at this many bytes. */
 const NATIVE_SEARCH_BYTES = 24
-/** Starting the pattern costs about as much as this many searches. */
-const FEW_QUOTES = 6
-const SMALLEST_WINDOW_BYTES = 2 * 1024
-const LARGEST_WINDOW_BYTES = 32 * 1024
 
-/** Four characters to a turn, because the loop costs more than the comparisons. */
-const NO_QUOTE = '(?:[^"][^"][^"][^"])*[^"]*'
-const ESCAPED_QUOTE = String.raw`(?<=(?:[^\\]|^)(?:\\\\)*\\)"`
-/** It always matches, so it never goes back. */
-const STRING_TEXT = new RegExp(`${NO_QUOTE}(?:${ESCAPED_QUOTE}${NO_QUOTE})*`, 'y')
+// V8 looks a buffer's methods up anew at every call, which is a fifth of a short search.
+const { indexOf } = Buffer.prototype as { indexOf: (this: Buffer, byte: number, from: number) => number }
+
+export function indexOfByte(bytes: Buffer, byte: number, from: number): number {
+  return indexOf.call(bytes, byte, from)
+}
 
 /** Whether an odd number of backslashes lies just before `at`, looking no further back than `from`. */
 export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
@@ -83,22 +80,13 @@ export function closingQuote(bytes: Buffer, from: number): number {
   return searchClosingQuote(bytes, at)
 }
 
-/**
- * Text with a few escaped quotes tends to have many, so a pattern takes over from searching for each.
- * Its short-lived windows also bring on minor garbage collections, which free the chunks of large bodies
- * before V8 starts a full one for them.
- */
 function searchClosingQuote(bytes: Buffer, from: number): number {
-  let at = from
-  for (let escaped = 0; ; escaped++) {
-    const quote = bytes.indexOf(QUOTE, at)
-    if (quote < 0 || !isEscaped(bytes, from, quote)) return quote
+  for (let at = from; ;) {
+    const quote = indexOfByte(bytes, QUOTE, at)
+    if (quote < 0 || bytes[quote - 1] !== BACKSLASH) return quote
+    // Nearly always the backslash stands alone.
+    if (bytes[quote - 2] === BACKSLASH && !isEscaped(bytes, from, quote)) return quote
     at = quote + 1
-    if (escaped < FEW_QUOTES) continue
-    const window = Math.min(SMALLEST_WINDOW_BYTES + at - from, LARGEST_WINDOW_BYTES)
-    STRING_TEXT.lastIndex = 0
-    STRING_TEXT.test(bytes.toString('latin1', at, at + window))
-    at += STRING_TEXT.lastIndex
   }
 }
 

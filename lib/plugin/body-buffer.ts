@@ -1,9 +1,10 @@
 import { IncomingMessage } from 'node:http'
 import type { Readable } from 'node:stream'
-import { systemClock, type Clock } from '../clock.js'
+import type { Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
 import { OPEN_BRACE, skipPreamble } from '../json/syntax.js'
 import { toBuffer } from './pieces.js'
+import { hastenScavenge } from './scavenge.js'
 
 /** Why reading stopped. */
 export type Stop = 'ended' | 'not_json' | 'too_large' | 'no_memory' | 'too_slow' | 'broken'
@@ -12,6 +13,9 @@ export interface Collected {
   readonly stop: Stop
   readonly chunks: Buffer[]
 }
+
+/** Takes chunks that nothing else holds and gives their bytes in one buffer, or leaves them alone. */
+export type Adopter = (chunks: readonly Buffer[], length: number) => Buffer | undefined
 
 /** A body that holds more than this has a deadline, so that stalled uploads cannot keep the shared room. */
 const UNTIMED_BYTES = 64 * 1024
@@ -39,7 +43,8 @@ export class BodyBuffer {
 
   constructor(
     readonly limits: BodyLimits,
-    private readonly clock: Clock = systemClock
+    private readonly clock: Clock,
+    private readonly adopt?: Adopter
   ) {}
 
   /** With `jsonOnly`, it stops as soon as the bytes are seen not to be a JSON object. */
@@ -48,8 +53,10 @@ export class BodyBuffer {
     const chunks: Buffer[] = []
     let size = 0
     let isWanted = jsonOnly ? undefined : true
+    let adopt = source instanceof IncomingMessage && !source.readableDidRead ? this.adopt : undefined
 
     const readAvailable = (): Stop | undefined => {
+      if (adopt && source.listenerCount('data') > 0) adopt = undefined
       for (let read; (read = source.read() as Buffer | string | null) !== null;) {
         const chunk = toBuffer(read)
         chunks.push(chunk)
@@ -70,7 +77,9 @@ export class BodyBuffer {
         // At once, or a source that has no more would end before it had its bytes back.
         if (stop !== 'ended' && stop !== 'broken')
           for (const unused of chunks.toReversed()) source.unshift(unused)
-        resolve({ stop, chunks })
+        const whole = stop === 'ended' ? adopt?.(chunks, size) : undefined
+        if (!whole && size > UNTIMED_BYTES) hastenScavenge(size)
+        resolve({ stop, chunks: whole ? [whole] : chunks })
       }
       const begin = (): void => {
         if (source.destroyed) finish(source.readableEnded ? 'ended' : 'broken')

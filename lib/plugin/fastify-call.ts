@@ -12,7 +12,7 @@ import { NO_IDENTITY } from '../core/identity.js'
 import type { Answer } from '../ledger/ledger.js'
 import { unmeteredKind } from '../token-limit/unmetered.js'
 import type { Usage } from '../usage/usage.js'
-import { BodyBuffer } from './body-buffer.js'
+import { BodyBuffer, type Adopter } from './body-buffer.js'
 import { CallWatch } from './call-watch.js'
 import { linkProxy, type ProxiedCall } from './proxy-link.js'
 import { RequestBody } from './request-body.js'
@@ -21,6 +21,7 @@ import { RequestBody } from './request-body.js'
 export interface Host {
   readonly engine: Engine
   readonly identify: (request: FastifyRequest) => Answer<Identity>
+  readonly adoptBody?: Adopter
 }
 
 interface Report {
@@ -145,7 +146,7 @@ export class FastifyCall implements Call, ProxiedCall {
     this.body = new RequestBody(
       this.request,
       this.endpoint.api,
-      new BodyBuffer(limits, this.host.engine.clock)
+      new BodyBuffer(limits, this.host.engine.clock, this.host.adoptBody)
     )
     return this.body.read()
   }

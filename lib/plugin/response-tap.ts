@@ -5,6 +5,7 @@ import type { UsageEventFilter } from '../usage/usage-event-filter.js'
 import type { Reading } from '../usage/usage.js'
 import type { Meter } from './meter.js'
 import { join, toBuffer } from './pieces.js'
+import { hastenScavenge } from './scavenge.js'
 
 export interface TapOptions {
   readonly meter: Meter
@@ -25,9 +26,12 @@ const QUIET_GRACE_PERIODS = 8
 /** How long an answer that has been generated, and so will be billed, is read for its usage. */
 const READ_ON_MS = 30_000
 
-/** Smaller chunks that arrive in one turn go on as one, which is cheaper than a write for each event. */
-const LARGE_CHUNK_BYTES = 16 * 1024
-const MOST_GATHERED_BYTES = 64 * 1024
+/**
+ * Chunks that arrive together go on together, which is cheaper than a write for each. Small ones come many
+ * to a read of the socket, and are joined. Large ones take a read each, so they wait for the end of the turn.
+ */
+const LARGE_CHUNK_BYTES = 8 * 1024
+const MOST_GATHERED_BYTES = 256 * 1024
 
 /** Passes a response on as it comes, shows it to the meter, and reads on when the client leaves. */
 export class ResponseTap extends Readable {
@@ -35,6 +39,7 @@ export class ResponseTap extends Readable {
   private isMeterBusy = false
   private isDetached = false
   private isOver = false
+  private isPiped = false
   private received = 0
   private gathered: Buffer[] = []
   private gatheredBytes = 0
@@ -68,6 +73,11 @@ export class ResponseTap extends Readable {
 
   text(): Promise<string> {
     return text(this)
+  }
+
+  override pipe<T extends NodeJS.WritableStream>(destination: T, options?: { end?: boolean }): T {
+    this.isPiped = true
+    return super.pipe(destination, options)
   }
 
   override _read(): void {
@@ -113,21 +123,27 @@ export class ResponseTap extends Readable {
 
   private readonly gather = (data: Uint8Array | string): void => {
     const chunk = toBuffer(data)
-    if (chunk.length >= LARGE_CHUNK_BYTES) {
-      this.takeGathered()
-      return this.receive(chunk)
-    }
+    const isFirst = this.gathered.push(chunk) === 1
     this.gatheredBytes += chunk.length
-    if (this.gathered.push(chunk) === 1) process.nextTick(this.takeGathered)
-    else if (this.gatheredBytes >= MOST_GATHERED_BYTES) this.takeGathered()
+    if (this.gatheredBytes >= MOST_GATHERED_BYTES) this.takeGathered()
+    else if (isFirst && chunk.length >= LARGE_CHUNK_BYTES) setImmediate(this.takeGathered)
+    else if (isFirst) process.nextTick(this.takeGathered)
   }
 
   private readonly takeGathered = (): void => {
-    const { gathered } = this
+    const { gathered, gatheredBytes } = this
     if (gathered.length === 0) return
     this.gathered = []
     this.gatheredBytes = 0
-    this.receive(join(gathered))
+    if (gatheredBytes < gathered.length * LARGE_CHUNK_BYTES) return this.receive(join(gathered))
+
+    hastenScavenge(gatheredBytes)
+    // A pipe would pause at each chunk. Given them all, the response makes one write of them, with no copy.
+    const takesAll = this.isPiped && this.readableFlowing
+    for (const chunk of gathered) {
+      if (takesAll) this.resume()
+      this.receive(chunk)
+    }
   }
 
   private receive(chunk: Buffer): void {

@@ -2,6 +2,7 @@ import { isIP } from 'node:net'
 import { Readable } from 'node:stream'
 import { Agent, type Dispatcher } from 'undici'
 import type { Upstream } from '../description.js'
+import { reuseSpace, SOCKET_BUFFER_BYTES } from './body-space.js'
 
 type Callback = (error: Error | null, response: Dispatcher.ResponseData) => void
 
@@ -20,8 +21,13 @@ class UpstreamClient {
 
   constructor(private readonly upstream: Upstream) {
     const { targets, serverName, connectTimeoutMs, verifiesTls } = upstream
+    const connect = {
+      timeout: connectTimeoutMs,
+      rejectUnauthorized: verifiesTls,
+      highWaterMark: SOCKET_BUFFER_BYTES
+    }
     // No cap on connections: each open stream takes one for minutes, and others would queue behind it.
-    this.agent = new Agent({ connect: { timeout: connectTimeoutMs, rejectUnauthorized: verifiesTls } })
+    this.agent = new Agent({ connect })
     this.targets = targets.map((target) => {
       // Left to itself, undici checks the certificate against `Host`, which a client may have chosen.
       const name = serverName ?? new URL(target.origin).hostname
@@ -35,7 +41,7 @@ class UpstreamClient {
     options.headersTimeout = options.bodyTimeout = this.upstream.readTimeoutMs
     if (body instanceof Readable) {
       // undici destroys a stream when it cannot connect, which would leave nothing to send again.
-      const unread = { [Symbol.asyncIterator]: () => body.iterator({ destroyOnReturn: false }) }
+      const unread = { [Symbol.asyncIterator]: () => chunksOf(body) }
       options.body = unread as unknown as Readable
     }
     this.attempt(options, this.upstream.retries, done)
@@ -63,6 +69,14 @@ class UpstreamClient {
     }
     chosen.credit -= this.totalWeight
     return chosen
+  }
+}
+
+/** After a chunk that fills its socket, undici asks for the next when the socket has drained or closed. */
+async function* chunksOf(body: Readable): AsyncGenerator<Buffer> {
+  for await (const chunk of body.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    yield chunk
+    reuseSpace(chunk)
   }
 }
 

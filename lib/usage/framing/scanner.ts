@@ -3,6 +3,7 @@ import {
   closingQuote,
   COLON,
   COMMA,
+  indexOfByte,
   isEscaped,
   isObject,
   type JsonObject,
@@ -23,7 +24,7 @@ const LETTER_T = 0x74
 const DIGIT_NINE = 0x39
 
 function indexOrEnd(bytes: Buffer, byte: number, from: number): number {
-  const at = bytes.indexOf(byte, from)
+  const at = indexOfByte(bytes, byte, from)
   return at < 0 ? bytes.length : at
 }
 

@@ -1,0 +1,53 @@
+/**
+ * A large request body is moved into one buffer, which goes upstream in one write and then holds another
+ * body. Only the gateway can do so, because only it knows when the bytes have left.
+ */
+import { MessageChannel } from 'node:worker_threads'
+import { copyInto } from '../../joiner.js'
+import { hastenScavenge } from '../../plugin/scavenge.js'
+
+/** The high-water mark of upstream sockets. */
+export const SOCKET_BUFFER_BYTES = 64 * 1024
+/** Above that mark, so the socket asks for nothing more until it has written the whole body. */
+const SMALLEST_BYTES = 2 * SOCKET_BUFFER_BYTES
+const LARGEST_BYTES = 8 * 1024 * 1024
+const MOST_SPARE_BYTES = 16 * 1024 * 1024
+
+const lent = new WeakSet<Buffer>()
+/** The latest to come back is first. */
+const spares: ArrayBufferLike[] = []
+
+/** Memory that is transferred to a closed port is freed at once, not at a later garbage collection. */
+const { port1: closedPort } = new MessageChannel()
+closedPort.close()
+
+function spaceFor(length: number): ArrayBufferLike {
+  const capacity = 2 ** Math.ceil(Math.log2(length))
+  const index = spares.findIndex((spare) => spare.byteLength === capacity)
+  if (index >= 0) return spares.splice(index, 1)[0]!
+  // A body that is refused or edited never comes back.
+  hastenScavenge(capacity)
+  return Buffer.allocUnsafeSlow(capacity).buffer
+}
+
+/** Takes chunks that nothing else holds, and leaves them empty. Undefined if the body is of another size. */
+export function moveToSpace(chunks: readonly Buffer[], length: number): Buffer | undefined {
+  if (length < SMALLEST_BYTES || length > LARGEST_BYTES) return undefined
+  const body = copyInto(Buffer.from(spaceFor(length), 0, length), chunks)
+  const unshared = chunks.filter((chunk) => chunk.length === chunk.buffer.byteLength)
+  closedPort.postMessage(
+    null,
+    unshared.map((chunk) => chunk.buffer as ArrayBuffer)
+  )
+  lent.add(body)
+  return body
+}
+
+/** For bytes that have been written out. Any that did not come from `moveToSpace` are left alone. */
+export function reuseSpace(body: Buffer): void {
+  if (!lent.delete(body)) return
+  spares.unshift(body.buffer)
+  let bytes = 0
+  const firstTooMany = spares.findIndex((spare) => (bytes += spare.byteLength) > MOST_SPARE_BYTES)
+  if (firstTooMany >= 0) spares.length = firstTooMany
+}

@@ -38,11 +38,20 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   /** The smallest value in which media or a file may be, by what has been stepped over so far. */
   let leastBytes = Infinity
   let outline: JsonObject | undefined
-  const json = new JsonBytes(bytes, (start, end) => {
-    if (end - start < LONG_STRING_BYTES) {
-      if (mayNameFile(bytes, start, end)) leastBytes = 0
-    } else if (leastBytes === Infinity && opensLikeMedia(bytes, start)) leastBytes = LONG_STRING_BYTES
+  /** The parts in which they may be, since the last known member, so that the rest of a conversation is read once. */
+  let parts: number[] = []
+  const json = new JsonBytes(bytes, (start, end, part) => {
+    const isLong = end - start >= LONG_STRING_BYTES
+    if (!(isLong ? opensLikeMedia(bytes, start) : mayNameFile(bytes, start, end))) return
+    leastBytes = Math.min(leastBytes, isLong ? LONG_STRING_BYTES : 0)
+    if (parts.at(-1) !== part) parts.push(part)
   })
+  const outlineOf = (start: number, end: number): unknown => {
+    if (!json.isArray(start)) return mediaOutline(json, start, end, leastBytes)
+    return parts
+      .filter((part) => part > start)
+      .map((part) => mediaOutline(json, part, json.valueEnd(part), leastBytes, 1))
+  }
 
   const twinFinder =
     (parent: Field): StringListener =>
@@ -63,9 +72,9 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   const isJson = json.rootMembers(
     KEYS,
     (name, start, end) => {
+      if (leastBytes < Infinity && name in MEDIA_PLACES) (outline ??= {})[name] = outlineOf(start, end)
       visit(BODY.children.get(name), start, end)
-      if (leastBytes < Infinity && name in MEDIA_PLACES)
-        (outline ??= {})[name] = mediaOutline(json, start, end, leastBytes)
+      parts = []
     },
     twinFinder(BODY)
   )

@@ -11,7 +11,7 @@ import { existingCall, runFilters } from '../plugin/run-filters.js'
 import type { Description } from './description.js'
 import { formatFault, GatewayFileError } from './file/faults.js'
 import { loadFile } from './load.js'
-import { moveToSpace } from './serve/body-space.js'
+import { bodySpace } from './serve/body-space.js'
 import { Configuration } from './serve/configuration.js'
 import { drainOnClose } from './serve/drain.js'
 import type { Exchange } from './serve/exchange.js'
@@ -40,7 +40,7 @@ export function createGatewayHost(app: FastifyInstance, options: PraxisRateLimit
   const { engine, identify } = createHost(app, options)
   return {
     engine,
-    adoptBody: moveToSpace,
+    bodySpace,
     identify: (request) => (existingCall(request) as Exchange).consumer?.identity ?? identify(request)
   }
 }

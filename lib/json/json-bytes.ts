@@ -7,6 +7,7 @@ import {
   COMMA,
   containerEnd,
   hasBackslash,
+  type NestedStringListener,
   OPEN_BRACE,
   OPEN_BRACKET,
   QUOTE,
@@ -41,10 +42,10 @@ export class JsonBytes {
   #membersLeft = MOST_MEMBERS
   /** Finding a bad escape costs an exception, so the walk ends at the first. */
   #hasBadEscape = false
-  readonly #onString: StringListener | undefined
+  readonly #onString: NestedStringListener | undefined
 
   /** `onString` hears of the strings inside the objects and arrays that are stepped over. */
-  constructor(bytes: Buffer, onString?: StringListener) {
+  constructor(bytes: Buffer, onString?: NestedStringListener) {
     this.bytes = bytes
     const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf
     this.root = skipSpace(bytes, hasByteOrderMark ? 3 : 0)
@@ -78,7 +79,7 @@ export class JsonBytes {
       const colon = skipSpace(bytes, quote + 1)
       if (bytes[colon] !== COLON) break
       const valueStart = skipSpace(bytes, colon + 1)
-      const valueEnd = this.#valueEnd(valueStart)
+      const valueEnd = this.valueEnd(valueStart)
       if (valueEnd < 0) break
       const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
       if (name !== undefined) visit(name, valueStart, valueEnd)
@@ -96,7 +97,7 @@ export class JsonBytes {
     let at = start
     do {
       const valueStart = skipSpace(this.bytes, at + 1)
-      const valueEnd = this.#valueEnd(valueStart)
+      const valueEnd = this.valueEnd(valueStart)
       if (valueEnd < 0) return
       visit(valueStart, valueEnd)
       at = skipSpace(this.bytes, valueEnd)
@@ -130,7 +131,8 @@ export class JsonBytes {
     return NUMBER.test(text) ? Number(text) : undefined
   }
 
-  #valueEnd(start: number): number {
+  /** The position after the value at `start`, or -1 if it is malformed. */
+  valueEnd(start: number): number {
     const { bytes } = this
     if (bytes[start] === QUOTE) {
       const quote = closingQuote(bytes, start + 1)

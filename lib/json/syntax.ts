@@ -2,7 +2,9 @@ export const LF = 0x0a
 export const CR = 0x0d
 export const SPACE = 0x20
 export const QUOTE = 0x22
+const APOSTROPHE = 0x27
 export const COMMA = 0x2c
+const SLASH = 0x2f
 export const COLON = 0x3a
 export const OPEN_BRACKET = 0x5b
 const BACKSLASH = 0x5c
@@ -17,6 +19,9 @@ export const LONG_STRING_BYTES = 256
 
 /** Takes where a string's text lies, without its quotes. */
 export type StringListener = (start: number, end: number) => void
+
+/** Also takes where the part of the container that is or holds the string starts. */
+export type NestedStringListener = (start: number, end: number, part: number) => void
 
 export type JsonObject = Record<string, unknown>
 
@@ -94,17 +99,25 @@ function searchClosingQuote(bytes: Buffer, from: number): number {
  * The position after the object or array that opens at `start`, or -1 if it does not close.
  * Brackets are counted, not matched, so nesting costs no memory.
  */
-export function containerEnd(bytes: Buffer, start: number, onString?: StringListener): number {
+export function containerEnd(bytes: Buffer, start: number, onString?: NestedStringListener): number {
+  const { length } = bytes
   let depth = 0
-  for (let at = start; at < bytes.length; at++) {
+  let part = start
+  for (let at = start; at < length; at++) {
     const byte = bytes[at]
     if (byte === QUOTE) {
       const quote = closingQuote(bytes, at + 1)
       if (quote < 0) return -1
-      onString?.(at + 1, quote)
+      onString?.(at + 1, quote, depth === 1 ? at : part)
       at = quote
-    } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++
-    else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --depth === 0) return at + 1
+    } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+      if (depth++ === 1) part = at
+    } else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) {
+      if (--depth === 0) return at + 1
+    } else if (byte === APOSTROPHE || byte === SLASH) {
+      // To a lenient parser these open a string or a comment, in which a quote would put us out of step.
+      return -1
+    }
   }
   return -1
 }

@@ -14,8 +14,13 @@ export interface Collected {
   readonly chunks: Buffer[]
 }
 
-/** Takes chunks that nothing else holds and gives their bytes in one buffer, or leaves them alone. */
-export type Adopter = (chunks: readonly Buffer[], length: number) => Buffer | undefined
+/** Buffers for large bodies, from a host that can use them again. */
+export interface BodySpace {
+  /** Takes chunks that nothing else holds, and leaves them empty. Undefined, with no change, at other sizes. */
+  adopt(chunks: readonly Buffer[], length: number): Buffer | undefined
+  /** For bytes that nothing will read again. Any that did not come from `adopt` are left alone. */
+  reuse(body: Buffer): void
+}
 
 /** A body that holds more than this has a deadline, so that stalled uploads cannot keep the shared room. */
 const UNTIMED_BYTES = 64 * 1024
@@ -44,7 +49,7 @@ export class BodyBuffer {
   constructor(
     readonly limits: BodyLimits,
     private readonly clock: Clock,
-    private readonly adopt?: Adopter
+    readonly space?: BodySpace
   ) {}
 
   /** With `jsonOnly`, it stops as soon as the bytes are seen not to be a JSON object. */
@@ -53,10 +58,10 @@ export class BodyBuffer {
     const chunks: Buffer[] = []
     let size = 0
     let isWanted = jsonOnly ? undefined : true
-    let adopt = source instanceof IncomingMessage && !source.readableDidRead ? this.adopt : undefined
+    let isOnlyReader = source instanceof IncomingMessage && !source.readableDidRead
 
     const readAvailable = (): Stop | undefined => {
-      if (adopt && source.listenerCount('data') > 0) adopt = undefined
+      isOnlyReader &&= source.listenerCount('data') === 0
       for (let read; (read = source.read() as Buffer | string | null) !== null;) {
         const chunk = toBuffer(read)
         chunks.push(chunk)
@@ -77,7 +82,7 @@ export class BodyBuffer {
         // At once, or a source that has no more would end before it had its bytes back.
         if (stop !== 'ended' && stop !== 'broken')
           for (const unused of chunks.toReversed()) source.unshift(unused)
-        const whole = stop === 'ended' ? adopt?.(chunks, size) : undefined
+        const whole = stop === 'ended' && isOnlyReader ? this.space?.adopt(chunks, size) : undefined
         if (!whole && size > UNTIMED_BYTES) hastenScavenge(size)
         resolve({ stop, chunks: whole ? [whole] : chunks })
       }

@@ -12,7 +12,7 @@ import { NO_IDENTITY } from '../core/identity.js'
 import type { Answer } from '../ledger/ledger.js'
 import { unmeteredKind } from '../token-limit/unmetered.js'
 import type { Usage } from '../usage/usage.js'
-import { BodyBuffer, type Adopter } from './body-buffer.js'
+import { BodyBuffer, type BodySpace } from './body-buffer.js'
 import { CallWatch } from './call-watch.js'
 import { linkProxy, type ProxiedCall } from './proxy-link.js'
 import { RequestBody } from './request-body.js'
@@ -21,7 +21,7 @@ import { RequestBody } from './request-body.js'
 export interface Host {
   readonly engine: Engine
   readonly identify: (request: FastifyRequest) => Answer<Identity>
-  readonly adoptBody?: Adopter
+  readonly bodySpace?: BodySpace
 }
 
 interface Report {
@@ -146,7 +146,7 @@ export class FastifyCall implements Call, ProxiedCall {
     this.body = new RequestBody(
       this.request,
       this.endpoint.api,
-      new BodyBuffer(limits, this.host.engine.clock, this.host.adoptBody)
+      new BodyBuffer(limits, this.host.engine.clock, this.host.bodySpace)
     )
     return this.body.read()
   }

@@ -124,11 +124,16 @@ export class RequestBody implements Body {
   /** Returns whether the body was changed. */
   includeUsage(): boolean {
     if (this.kind !== 'json' || (this.replay && !this.unsent)) return false
-    this.replace(
-      this.json
-        ? applyEdit(this.json, withIncludeUsage)!
-        : parsedWithIncludeUsage(this.request.body as object)
-    )
+    const { json, buffer } = this
+    if (!json) {
+      this.replace(parsedWithIncludeUsage(this.request.body as object))
+      return true
+    }
+    const edited = applyEdit(json, withIncludeUsage)!
+    // This edit is the last, so nothing reads the earlier text again.
+    const space = this.replay && edited !== json[0] ? buffer.space : undefined
+    space?.reuse(json[0]!)
+    this.replace(space?.adopt([edited], edited.length) ?? edited)
     return true
   }
 

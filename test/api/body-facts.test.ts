@@ -158,7 +158,10 @@ t.test('what is not one JSON object has no facts', async (t) => {
     '{"a":01}',
     '{"a":[}',
     '{} x',
-    '{"options":{"a"}}'
+    '{"options":{"a"}}',
+    // A lenient parser finds `n` in these, between the two quotes that a strict one takes for a string's ends.
+    `{"messages":['"'],"n":8,"stop":['"']}`,
+    '{"messages":[/*"*/],"n":8,"stop":[/*"*/]}'
   ]) {
     t.equal(factsOfText(text), undefined, text)
   }
@@ -182,6 +185,26 @@ t.test('the facts of the bytes are those of what JSON.parse makes of them', asyn
       assert.deepEqual(readBodyFacts(bytes), parsedBodyFacts(JSON.parse(bytes.toString()), bytes.length))
     }),
     runs(2000)
+  )
+})
+
+t.test('media and files are found in whichever messages have them', async () => {
+  const content = fc.constantFrom(
+    'say "hi"',
+    data,
+    '-'.repeat(300),
+    [{ source: { type: 'base64', data } }],
+    [{ text: data }, { image_url: { url: `data:image/png;base64,${data}` } }],
+    [{ file: { file_id: 'f' } }],
+    [{ audio: null }]
+  )
+  const item = fc.oneof(fc.record({ content }), fc.record({ images: fc.array(fc.constant(data)) }), content)
+  const keys = fc.constantFrom('messages', 'input', 'images', 'tools', 'unknown')
+  fc.assert(
+    fc.property(spelt(fc.dictionary(keys, fc.array(item, { maxLength: 5 }))), (bytes) => {
+      assert.deepEqual(readBodyFacts(bytes), parsedBodyFacts(JSON.parse(bytes.toString()), bytes.length))
+    }),
+    runs(500)
   )
 })
 

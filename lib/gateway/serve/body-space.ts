@@ -4,6 +4,7 @@
  */
 import { MessageChannel } from 'node:worker_threads'
 import { copyInto } from '../../joiner.js'
+import type { BodySpace } from '../../plugin/body-buffer.js'
 import { hastenScavenge } from '../../plugin/scavenge.js'
 
 /** The high-water mark of upstream sockets. */
@@ -25,13 +26,12 @@ function spaceFor(length: number): ArrayBufferLike {
   const capacity = 2 ** Math.ceil(Math.log2(length))
   const index = spares.findIndex((spare) => spare.byteLength === capacity)
   if (index >= 0) return spares.splice(index, 1)[0]!
-  // A body that is refused or edited never comes back.
+  // A body that is refused or clamped never comes back.
   hastenScavenge(capacity)
   return Buffer.allocUnsafeSlow(capacity).buffer
 }
 
-/** Takes chunks that nothing else holds, and leaves them empty. Undefined if the body is of another size. */
-export function moveToSpace(chunks: readonly Buffer[], length: number): Buffer | undefined {
+function adopt(chunks: readonly Buffer[], length: number): Buffer | undefined {
   if (length < SMALLEST_BYTES || length > LARGEST_BYTES) return undefined
   const body = copyInto(Buffer.from(spaceFor(length), 0, length), chunks)
   const unshared = chunks.filter((chunk) => chunk.length === chunk.buffer.byteLength)
@@ -43,11 +43,12 @@ export function moveToSpace(chunks: readonly Buffer[], length: number): Buffer |
   return body
 }
 
-/** For bytes that have been written out. Any that did not come from `moveToSpace` are left alone. */
-export function reuseSpace(body: Buffer): void {
+function reuse(body: Buffer): void {
   if (!lent.delete(body)) return
   spares.unshift(body.buffer)
   let bytes = 0
   const firstTooMany = spares.findIndex((spare) => (bytes += spare.byteLength) > MOST_SPARE_BYTES)
   if (firstTooMany >= 0) spares.length = firstTooMany
 }
+
+export const bodySpace: BodySpace = { adopt, reuse }

@@ -2,7 +2,7 @@ import { isIP } from 'node:net'
 import { Readable } from 'node:stream'
 import { Agent, type Dispatcher } from 'undici'
 import type { Upstream } from '../description.js'
-import { reuseSpace, SOCKET_BUFFER_BYTES } from './body-space.js'
+import { bodySpace, SOCKET_BUFFER_BYTES } from './body-space.js'
 
 type Callback = (error: Error | null, response: Dispatcher.ResponseData) => void
 
@@ -76,7 +76,7 @@ class UpstreamClient {
 async function* chunksOf(body: Readable): AsyncGenerator<Buffer> {
   for await (const chunk of body.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     yield chunk
-    reuseSpace(chunk)
+    bodySpace.reuse(chunk)
   }
 }
 

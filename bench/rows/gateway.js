@@ -1,6 +1,6 @@
 // The gateway with key-auth, both filters and a header rewrite: its throughput, and how it grows with its file.
 import { fromFile, keyOf } from '../support/gateway-file.js'
-import { LOADS, repeatsFor, smallJson } from '../support/loads.js'
+import { PROMPT, repeatsFor, smallJson, THROUGHPUT_LOADS } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, CPU, gateway } from '../support/proxy-rig.js'
 
 const module = new URL('../support/gateway-file.js', import.meta.url).href
@@ -26,12 +26,14 @@ const loading = (consumers) => async () => {
 }
 
 export const cases = [
-  ...Object.entries(LOADS).map(([name, load]) => ({
+  ...Object.entries(THROUGHPUT_LOADS).map(([name, load]) => ({
     name,
     unit: 'calls/s',
     against,
     goal: { atLeast: 0.85 },
     ...repeatsFor(name),
+    // One bare proxy may be twice as fast on it as the next, by how its allocator has settled.
+    ...(name === PROMPT && { runs: 3 }),
     setup: () => compare(withKeys(load()), { us: ours(), peer: gateway('bare') }, CALLS_PER_SECOND)
   })),
   {

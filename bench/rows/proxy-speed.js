@@ -1,6 +1,6 @@
 // Throughput and time to the first byte with both filters, against a proxy without them.
 import { RATE_LIMIT, tokenLimit } from '../support/filters.js'
-import { LOADS, repeatsFor, stream } from '../support/loads.js'
+import { repeatsFor, stream, THROUGHPUT_LOADS } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, FIRST_BYTE, gateway } from '../support/proxy-rig.js'
 
 const GATEWAYS = { us: gateway('limited', { filters: [RATE_LIMIT, tokenLimit()] }), peer: gateway('bare') }
@@ -22,7 +22,7 @@ function firstByteCase(name, load) {
 }
 
 export const cases = [
-  ...Object.entries(LOADS).map(([name, load]) => ({
+  ...Object.entries(THROUGHPUT_LOADS).map(([name, load]) => ({
     name,
     unit: 'calls/s',
     against,

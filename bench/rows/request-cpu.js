@@ -16,7 +16,7 @@ export const cases = [
     against: '@fastify/rate-limit',
     goal: { atMost: 0.5 },
     rounds: 1,
-    runs: 7,
+    runs: 5,
     setup: () =>
       compare(
         LOAD,

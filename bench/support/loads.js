@@ -56,8 +56,8 @@ export function stream({ events = 500, paced = true, asksForUsage = true } = {})
   return events > 1 ? after(stream({ events: 1, paced, asksForUsage }), load) : load
 }
 
-export function largePrompt() {
-  const pace = { connections: 4, calls: 32, warmUp: 100, slices: 4 }
+export function largePrompt(longerPace) {
+  const pace = { connections: 4, calls: 32, warmUp: 100, slices: 4, ...longerPace }
   return after(
     loadOf(chatRequest(10, 2000), chatAnswer(5000)),
     loadOf(chatRequest(500, 2000), chatAnswer(250_000), pace)
@@ -78,10 +78,15 @@ export function embeddings() {
 const SMALL = 'small JSON'
 export const repeatsFor = (name) => (name === SMALL ? { runs: 3, rounds: 3 } : { rounds: 3 })
 
+export const PROMPT = '1 MB prompt'
+
 export const LOADS = {
   [SMALL]: () => smallJson({ warmUp: 12_000, rehearsals: 3 }),
   '500 events, one by one': stream,
   '500 events in a burst': () => stream({ paced: false }),
-  '1 MB prompt': largePrompt,
+  [PROMPT]: largePrompt,
   '2 MB embeddings reply': embeddings
 }
+
+/** V8 compiles for the first two thousand large prompts, on the core that the traffic needs. */
+export const THROUGHPUT_LOADS = { ...LOADS, [PROMPT]: () => largePrompt({ warmUp: 2500, calls: 64 }) }

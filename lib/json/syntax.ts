@@ -1,7 +1,10 @@
+import { skipEscapedQuotes } from './words.js'
+
 export const LF = 0x0a
 export const CR = 0x0d
 export const SPACE = 0x20
 export const QUOTE = 0x22
+const HASH = 0x23
 const APOSTROPHE = 0x27
 export const COMMA = 0x2c
 const SLASH = 0x2f
@@ -58,6 +61,10 @@ export function hasBackslash(bytes: Buffer, start: number, end: number): boolean
 
 /** A native search costs about as much as looking at this many bytes. */
 const NATIVE_SEARCH_BYTES = 24
+/** After this many quotes in a row, each this near the last, the next bytes are taken to be dense too. */
+const DENSE_QUOTES = 8
+const NEAR_QUOTE_BYTES = 40
+const DENSE_RUN_BYTES = 2048
 
 // V8 looks a buffer's methods up anew at every call, which is a fifth of a short search.
 const { indexOf } = Buffer.prototype as { indexOf: (this: Buffer, byte: number, from: number) => number }
@@ -85,13 +92,20 @@ export function closingQuote(bytes: Buffer, from: number): number {
   return searchClosingQuote(bytes, at)
 }
 
+/** Searches from quote to quote, except where they are as dense as in JSON that a string holds. */
 function searchClosingQuote(bytes: Buffer, from: number): number {
-  for (let at = from; ;) {
+  let text: DataView | undefined
+  for (let at = from, nearQuotes = 0; ;) {
     const quote = indexOfByte(bytes, QUOTE, at)
     if (quote < 0 || bytes[quote - 1] !== BACKSLASH) return quote
     // Nearly always the backslash stands alone.
     if (bytes[quote - 2] === BACKSLASH && !isEscaped(bytes, from, quote)) return quote
+    nearQuotes = quote - at < NEAR_QUOTE_BYTES ? nearQuotes + 1 : 0
     at = quote + 1
+    if (nearQuotes < DENSE_QUOTES) continue
+    nearQuotes = 0
+    text ??= new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+    at = skipEscapedQuotes(text, at, Math.min(at + DENSE_RUN_BYTES, bytes.length))
   }
 }
 
@@ -114,7 +128,7 @@ export function containerEnd(bytes: Buffer, start: number, onString?: NestedStri
       if (depth++ === 1) part = at
     } else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) {
       if (--depth === 0) return at + 1
-    } else if (byte === APOSTROPHE || byte === SLASH) {
+    } else if (byte === APOSTROPHE || byte === SLASH || byte === HASH) {
       // To a lenient parser these open a string or a comment, in which a quote would put us out of step.
       return -1
     }

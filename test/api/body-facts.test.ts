@@ -161,6 +161,7 @@ t.test('what is not one JSON object has no facts', async (t) => {
     '{"options":{"a"}}',
     // A lenient parser finds `n` in these, between the two quotes that a strict one takes for a string's ends.
     `{"messages":['"'],"n":8,"stop":['"']}`,
+    '{"messages":[#"\n],"n":8,"stop":[#"\n]}',
     '{"messages":[/*"*/],"n":8,"stop":[/*"*/]}'
   ]) {
     t.equal(factsOfText(text), undefined, text)

@@ -6,7 +6,18 @@ import { closingQuote } from '../../lib/json/syntax.js'
 import { runs } from './fuzz.js'
 
 t.test('a string ends at its closing quote, however its escapes fall', async () => {
-  const unit = fc.constantFrom('"', '\\', 'a', 'é', 'x'.repeat(23), '"'.repeat(300))
+  const unit = fc.constantFrom(
+    '"',
+    '\\',
+    'a',
+    'é',
+    '¢',
+    'ܢ',
+    '\n',
+    'x'.repeat(23),
+    '"'.repeat(9),
+    '"'.repeat(300)
+  )
   fc.assert(
     fc.property(fc.string({ unit, size: 'medium' }), (text) => {
       const quoted = Buffer.from(JSON.stringify(text))
@@ -21,8 +32,8 @@ t.test(
   'a long string full of quotes ends at the right place, wherever a run of backslashes lies',
   async () => {
     for (const run of ['"', '\\"', '\\\\"', '\\']) {
-      for (let padding = 0; padding < 100; padding++) {
-        const quoted = Buffer.from(JSON.stringify('x'.repeat(padding) + run))
+      for (let padding = 0; padding < 2100; padding++) {
+        const quoted = Buffer.from(JSON.stringify('"'.repeat(20) + 'x'.repeat(padding) + run))
         assert.equal(closingQuote(Buffer.concat([quoted, Buffer.from(',"next"')]), 1), quoted.length - 1)
       }
       const long = Buffer.from(JSON.stringify(`x${run}`.repeat(2_000_000)))

@@ -42,16 +42,58 @@ t.test('bodies of any size, sent at once, each arrive as they were', async (t) =
   }
 })
 
-t.test('one buffer carries body after body', async (t) => {
+function listenTo(t, channel, listener) {
+  subscribe(channel, listener)
+  t.teardown(() => unsubscribe(channel, listener))
+}
+
+t.test('one buffer carries body after body, each in one write', async (t) => {
   const gateway = await serve(t, kong({ plugins }))
   const writes = []
-  const onChunk = ({ chunk }) => writes.push(chunk.buffer)
-  subscribe('undici:request:bodyChunkSent', onChunk)
-  t.teardown(() => unsubscribe('undici:request:bodyChunkSent', onChunk))
+  listenTo(t, 'undici:client:connected', ({ socket }) => {
+    const { write } = socket
+    socket.write = (data, encoding) => {
+      if (Buffer.isBuffer(data)) writes.push(data.buffer)
+      return write.call(socket, data, encoding)
+    }
+  })
   for (const stream of [false, true, false]) await gateway.chat({}, promptOf('a', 300_000, { stream }))
   t.equal(writes.length, 3)
   t.equal(new Set(writes).size, 1)
 })
+
+t.test('a tracer that keeps what was sent finds no other body in it later', async (t) => {
+  const gateway = await serve(t, kong({ plugins }))
+  const sent = []
+  listenTo(t, 'undici:request:bodyChunkSent', ({ chunk }) => sent.push(chunk))
+  const prompts = [...'ab'].map((letter) => promptOf(letter, 300_000))
+  for (const prompt of prompts) await gateway.chat({}, prompt)
+  t.ok(sent.join('') === prompts.join(''))
+})
+
+t.test(
+  'when the upstream fails during an upload, the client is told not to use its connection again',
+  async (t) => {
+    const upstream = http.createServer((request) => request.once('data', () => request.socket.destroy()))
+    await once(upstream.listen(0, '127.0.0.1'), 'listening')
+    t.teardown(() => upstream.close())
+    const env = { UPSTREAM: `http://127.0.0.1:${upstream.address().port}` }
+    const gateway = await serve(t, kong({ plugins }), { env })
+    const headers = { connection: 'keep-alive', 'content-type': 'audio/wav', 'content-length': 1e6 }
+    const upload = http.request(`${gateway.url}/v1/audio/transcriptions`, {
+      method: 'POST',
+      headers,
+      agent: false
+    })
+    upload.on('error', () => {}).write(Buffer.alloc(1000, 'R'))
+    const [response] = await once(upload, 'response')
+    t.has(response, { statusCode: 502, headers: { connection: 'close' } })
+    t.has(await gateway.chat({ connection: 'keep-alive' }), {
+      status: 502,
+      headers: { connection: 'keep-alive' }
+    })
+  }
+)
 
 t.test("a body that the upstream is slow to read is not overwritten by a later caller's", async (t) => {
   const waiting = []

@@ -2,6 +2,7 @@
  * A large request body is moved into one buffer, which goes upstream in one write and then holds another
  * body. Only the gateway can do so, because only it knows when the bytes have left.
  */
+import { channel } from 'node:diagnostics_channel'
 import { MessageChannel } from 'node:worker_threads'
 import { copyInto } from '../../joiner.js'
 import type { BodySpace } from '../../plugin/body-buffer.js'
@@ -17,6 +18,9 @@ const MOST_SPARE_BYTES = 16 * 1024 * 1024
 const lent = new WeakSet<Buffer>()
 /** The latest to come back is first. */
 const spares: ArrayBufferLike[] = []
+
+/** A tracer that listens here may keep the bytes. */
+const sentChunks = channel('undici:request:bodyChunkSent')
 
 /** Memory that is transferred to a closed port is freed at once, not at a later garbage collection. */
 const { port1: closedPort } = new MessageChannel()
@@ -44,7 +48,7 @@ function adopt(chunks: readonly Buffer[], length: number): Buffer | undefined {
 }
 
 function reuse(body: Buffer): void {
-  if (!lent.delete(body)) return
+  if (!lent.delete(body) || sentChunks.hasSubscribers) return
   spares.unshift(body.buffer)
   let bytes = 0
   const firstTooMany = spares.findIndex((spare) => (bytes += spare.byteLength) > MOST_SPARE_BYTES)

@@ -31,6 +31,8 @@ export function handleError(error: FastifyError, request: FastifyRequest, reply:
 
 function sendUpstreamFailure(reply: FastifyReply, error: Error): void {
   const { code = '' } = (error.cause ?? error) as NodeJS.ErrnoException
+  // The rest of an upload stays unread, so the connection cannot carry another request.
+  if (!reply.request.raw.complete) reply.header('connection', 'close')
   if (/TIME(D?)OUT/.test(code)) sendError(reply, 504, 'The upstream server is timing out')
   else sendError(reply, 502, 'An invalid response was received from the upstream server')
 }

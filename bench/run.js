@@ -21,6 +21,8 @@
 // tokens that side counted in the round, which must equal the `tokens` from `setup`. support/measure.js makes
 // such results for throughput, time, CPU and heap. The rest is optional:
 // - `baseline` is a third side whose value is subtracted from both, for "CPU added". Its tokens are not checked.
+// - `areElsewhere` says that the sides run in other processes. This one then collects no garbage before a round,
+//   which would only slow the traffic that it makes for whichever side goes first.
 // - Without `peer`, the goal is on our own figure.
 // - `tokens` may be `{ us, peer }`, as when the peer is a bare proxy that counts nothing.
 import { fork } from 'node:child_process'

@@ -1,6 +1,6 @@
 // The gateway with key-auth, both filters and a header rewrite: its throughput, and how it grows with its file.
 import { fromFile, keyOf } from '../support/gateway-file.js'
-import { PROMPT, repeatsFor, smallJson, THROUGHPUT_LOADS } from '../support/loads.js'
+import { PROMPT, repeatsFor, SMALL, smallJson, THROUGHPUT_LOADS } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, CPU, gateway } from '../support/proxy-rig.js'
 
 const module = new URL('../support/gateway-file.js', import.meta.url).href
@@ -43,7 +43,11 @@ export const cases = [
     goal: { atLeast: 0.85 },
     setup() {
       const peer = { module, name: 'bareWithLogs', countsNothing: true }
-      return compare(withKeys(smallJson()), { us: ours({ logs: true }), peer }, CALLS_PER_SECOND)
+      return compare(
+        withKeys(THROUGHPUT_LOADS[SMALL]()),
+        { us: ours({ logs: true }), peer },
+        CALLS_PER_SECOND
+      )
     }
   },
   {

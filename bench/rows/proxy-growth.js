@@ -74,6 +74,7 @@ export const cases = [
     unit: 'µs a call',
     against: '10 rules',
     goal: { atMost: 1.1 },
+    rounds: 3,
     setup() {
       const load = smallJson()
       return compare(load, { us: withRules(1000, load), peer: withRules(10, load) }, CPU)

@@ -75,13 +75,13 @@ export function embeddings() {
 }
 
 /** The differences are smallest here, so its code is compiled for longer, and in several processes. */
-const SMALL = 'small JSON'
+export const SMALL = 'small JSON'
 export const repeatsFor = (name) => (name === SMALL ? { runs: 3, rounds: 3 } : { rounds: 3 })
 
 export const PROMPT = '1 MB prompt'
 
 export const LOADS = {
-  [SMALL]: () => smallJson({ warmUp: 12_000, rehearsals: 3 }),
+  [SMALL]: () => smallJson({ warmUp: 12_000, rehearsals: 2 }),
   '500 events, one by one': stream,
   '500 events in a burst': () => stream({ paced: false }),
   [PROMPT]: largePrompt,

@@ -109,7 +109,7 @@ export async function compare(load, gateways, figure, { slices = load.pace.slice
   const { calls, rehearsals = 0 } = load.pace
   // The first rounds make V8 compile much again, as the gateways answer their first questions.
   for (let round = 0; round < rehearsals; round++) await runRound(sides, { calls, slices })
-  const setup = { tokens: {}, teardown: () => sides.forEach((side) => side.stop()) }
+  const setup = { tokens: {}, areElsewhere: true, teardown: () => sides.forEach((side) => side.stop()) }
   // The harness asks side by side. The first question of a round runs it for all.
   let unread = []
   specs.forEach(([name, { countsNothing }], index) => {

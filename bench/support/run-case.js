@@ -1,11 +1,11 @@
 // Runs one case's sides in turn, in this process, and sends each round's values to the parent.
 const [rowUrl, index, rounds] = process.argv.slice(2)
 const { cases } = await import(rowUrl)
-const { tokens, teardown, ...sides } = await cases[index].setup()
+const { tokens, teardown, areElsewhere, ...sides } = await cases[index].setup()
 const names = ['us', 'peer', 'baseline'].filter((name) => sides[name])
 
 async function measure(name) {
-  globalThis.gc()
+  if (!areElsewhere) globalThis.gc()
   const result = await sides[name]()
   const expected = typeof tokens === 'object' ? tokens[name] : tokens
   if (name !== 'baseline' && (expected === undefined || result.tokens !== expected)) {

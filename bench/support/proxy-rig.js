@@ -26,6 +26,7 @@ export async function startGateway({ module, name, options }, upstream) {
   child.on('exit', onExit)
   const nextMessage = async () => (await once(child, 'message'))[0]
   return {
+    pid: child.pid,
     port: await nextMessage(),
     ask(question) {
       child.send(question)
@@ -42,18 +43,18 @@ export const CALLS_PER_SECOND = ({ elapsedMs, calls }) => (calls * 1000) / elaps
 export const FIRST_BYTE = ({ firstBytes }) => firstBytes.sort((a, b) => a - b)[firstBytes.length >> 1] * 1000
 
 /**
- * Keeps this process and its children on one core, where there is `taskset`. Across cores, the kernel's work to
+ * Keeps this process and the gateways on one core, where there is `taskset`. Across cores, the kernel's work to
  * wake the other end is charged to the gateway, and varies with timing by more than a limiter costs.
  */
-function shareOneCore() {
+function shareOneCore(sides) {
   const cores = spawnSync('taskset', ['-cp', process.pid], { encoding: 'utf8' }).stdout
   const core = /(\d+)\s*$/.exec(cores ?? '')?.[1]
-  if (core) spawnSync('taskset', ['-acp', core, process.pid])
+  if (core) for (const { pid } of [process, ...sides]) spawnSync('taskset', ['-acp', core, pid])
 }
 
 async function startSide(spec, load) {
   const traffic = await startTraffic()
-  const { port, ask, stop } = await startGateway(spec, traffic.upstream)
+  const { pid, port, ask, stop } = await startGateway(spec, traffic.upstream)
   const send = await traffic.open(port, load.pace.connections)
   for (const step of load.lighter ? [load.lighter, load] : [load]) {
     traffic.use(step)
@@ -68,6 +69,7 @@ async function startSide(spec, load) {
   }
 
   return {
+    pid,
     send,
     read: async () => ({ cpuMicros: await ask('cpuMicros'), tokens: await counted() }),
     stop() {
@@ -103,9 +105,10 @@ async function runRound(sides, { calls, slices }) {
  * `figure` makes a side's value from its round.
  */
 export async function compare(load, gateways, figure, { slices = load.pace.slices ?? 16 } = {}) {
-  if (figure === CPU) shareOneCore()
   const specs = Object.entries(gateways)
   const sides = await Promise.all(specs.map(([, spec]) => startSide(spec, spec.load ?? load)))
+  // Only now, because starting and warming up are quicker on every core.
+  if (figure === CPU) shareOneCore(sides)
   const { calls, rehearsals = 0 } = load.pace
   // The first rounds make V8 compile much again, as the gateways answer their first questions.
   for (let round = 0; round < rehearsals; round++) await runRound(sides, { calls, slices })

@@ -105,12 +105,12 @@ export const cases = [
   })),
   cycleCase(
     algorithm,
-    { name: `${name}, longest pause in growing`, unit: 'ms', goal: { atMost: 10 }, rounds: 3 },
+    { name: `${name}, longest pause in growing`, unit: 'ms', goal: { atMost: 10 } },
     pause('fillMs')
   ),
   cycleCase(
     algorithm,
-    { name: `${name}, longest pause in cleaning`, unit: 'ms', goal: { atMost: 10 }, rounds: 3 },
+    { name: `${name}, longest pause in cleaning`, unit: 'ms', goal: { atMost: 10 } },
     pause('drainMs')
   ),
   cycleCase(

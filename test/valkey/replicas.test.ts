@@ -104,7 +104,9 @@ t.test('a million sub-cent charges add up exactly', async (t) => {
 
 t.test('with settings that change, two replicas together decide as one memory ledger does', async (t) => {
   const clock = manualClock()
-  const { one, two } = pair(t, slidingWindow(), { clock })
+  // One connection keeps their upkeep in the order of the clock that stamps it, as the server's own clock does.
+  const connection = { kind: 'client', client: server.connect() }
+  const { one, two } = pair(t, slidingWindow(), { clock, connection })
   const kinds = [
     [6000, 60_000, 600_000].map((windowMs) => slidingWindow(windowMs)),
     [0.9765625, 15.625, 125].map((rate) => tokenBucket(rate)),

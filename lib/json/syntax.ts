@@ -61,10 +61,10 @@ export function hasBackslash(bytes: Buffer, start: number, end: number): boolean
 
 /** A native search costs about as much as looking at this many bytes. */
 const NATIVE_SEARCH_BYTES = 24
-/** After this many quotes in a row, each this near the last, the next bytes are taken to be dense too. */
+/** After this many quotes within so many bytes, the next bytes are taken to be dense too. */
 const DENSE_QUOTES = 8
-const NEAR_QUOTE_BYTES = 40
-const DENSE_RUN_BYTES = 2048
+const DENSE_BYTES = 512
+const DENSE_RUN_BYTES = 4096
 
 // V8 looks a buffer's methods up anew at every call, which is a fifth of a short search.
 const { indexOf } = Buffer.prototype as { indexOf: (this: Buffer, byte: number, from: number) => number }
@@ -94,18 +94,17 @@ export function closingQuote(bytes: Buffer, from: number): number {
 
 /** Searches from quote to quote, except where they are as dense as in JSON that a string holds. */
 function searchClosingQuote(bytes: Buffer, from: number): number {
-  let text: DataView | undefined
-  for (let at = from, nearQuotes = 0; ;) {
+  for (let at = from, countedFrom = from, quotes = 0; ;) {
     const quote = indexOfByte(bytes, QUOTE, at)
     if (quote < 0 || bytes[quote - 1] !== BACKSLASH) return quote
     // Nearly always the backslash stands alone.
     if (bytes[quote - 2] === BACKSLASH && !isEscaped(bytes, from, quote)) return quote
-    nearQuotes = quote - at < NEAR_QUOTE_BYTES ? nearQuotes + 1 : 0
     at = quote + 1
-    if (nearQuotes < DENSE_QUOTES) continue
-    nearQuotes = 0
-    text ??= new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
-    at = skipEscapedQuotes(text, at, Math.min(at + DENSE_RUN_BYTES, bytes.length))
+    if (++quotes < DENSE_QUOTES) continue
+    if (at - countedFrom < DENSE_BYTES)
+      at = skipEscapedQuotes(bytes, at, Math.min(at + DENSE_RUN_BYTES, bytes.length))
+    countedFrom = at
+    quotes = 0
   }
 }
 

@@ -19,8 +19,9 @@ t.test('a string ends at its closing quote, however its escapes fall', async () 
     '"'.repeat(300)
   )
   fc.assert(
-    fc.property(fc.string({ unit, size: 'medium' }), (text) => {
-      const quoted = Buffer.from(JSON.stringify(text))
+    fc.property(fc.string({ unit, size: 'medium' }), fc.nat(40), (text, offset) => {
+      // At any place in a larger buffer, with a quote after it that must not be seen.
+      const quoted = Buffer.from(`${'\\'.repeat(offset)}${JSON.stringify(text)}"`).subarray(offset, -1)
       assert.equal(closingQuote(Buffer.concat([quoted, Buffer.from(',"next"')]), 1), quoted.length - 1)
       assert.equal(closingQuote(quoted.subarray(0, -1), 1), -1)
     }),
@@ -32,7 +33,7 @@ t.test(
   'a long string full of quotes ends at the right place, wherever a run of backslashes lies',
   async () => {
     for (const run of ['"', '\\"', '\\\\"', '\\']) {
-      for (let padding = 0; padding < 2100; padding++) {
+      for (let padding = 0; padding < 4200; padding++) {
         const quoted = Buffer.from(JSON.stringify('"'.repeat(20) + 'x'.repeat(padding) + run))
         assert.equal(closingQuote(Buffer.concat([quoted, Buffer.from(',"next"')]), 1), quoted.length - 1)
       }
@@ -41,6 +42,19 @@ t.test(
     }
   }
 )
+
+t.test('the end of a string is not lost among escapes, or behind bytes that are not UTF-8', async () => {
+  const text = fc.string({ unit: fc.constantFrom('\\"', '\\n', 'a', '\xa2', '\xdc'), size: 'medium' })
+  const ending = fc.constantFrom('', '\\\\', '\\"', '\xdc')
+  fc.assert(
+    fc.property(text, ending, text, (inside, last, after) => {
+      const string = `"${'\\"'.repeat(20)}${inside}${last}`
+      const bytes = Buffer.from(`${string}"${after}${' '.repeat(40)}"`, 'latin1')
+      assert.equal(closingQuote(bytes, 1), string.length)
+    }),
+    runs(5000)
+  )
+})
 
 t.test('the members that are visited are those that JSON.parse finds', async () => {
   const wanted = ['a', 'ab', 'ba', 'é', 'q"']

@@ -10,16 +10,15 @@ const LOW_BITS = 0x7f7f7f7f7f7f7f7fn
 const ALL_BITS = -1n
 const IS_LITTLE_ENDIAN = endianness() === 'LE'
 
-const { asIntN, asUintN } = BigInt
-
 /** The top bit of each byte is clear where `word` has the byte that `wanted` repeats. */
 function differences(word: bigint, wanted: bigint): bigint {
-  return asIntN(64, ((word & LOW_BITS) ^ wanted) + LOW_BITS) | word
+  return BigInt.asIntN(64, ((word & LOW_BITS) ^ wanted) + LOW_BITS) | word
 }
 
 /** The top bit is clear at a quote that follows no backslash, and at a backslash that follows one. */
 function plainBytes(notQuote: bigint, notBackslash: bigint, earlierNotBackslash: bigint): bigint {
-  const unescaped = asIntN(64, notBackslash << 8n) | asIntN(64, asUintN(64, earlierNotBackslash) >> 56n)
+  const unescaped =
+    BigInt.asIntN(64, notBackslash << 8n) | BigInt.asIntN(64, BigInt.asUintN(64, earlierNotBackslash) >> 56n)
   return notBackslash ^ (unescaped & (notQuote ^ notBackslash))
 }
 
@@ -39,7 +38,7 @@ function firstDoubtfulWord(words: BigInt64Array, from: number, to: number): numb
       plainBytes(differences(b, QUOTES), inB, inA) &
       plainBytes(differences(c, QUOTES), inC, inB) &
       plainBytes(differences(d, QUOTES), differences(d, BACKSLASHES), inC)
-    if (asIntN(64, plain | LOW_BITS) !== ALL_BITS) break
+    if (BigInt.asIntN(64, plain | LOW_BITS) !== ALL_BITS) break
   }
   return at
 }

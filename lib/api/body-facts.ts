@@ -4,6 +4,7 @@ import { BODY, type Field, KEYS } from './body-fields.js'
 import type { BodyFacts } from './call.js'
 import { Gatherer } from './fact-gatherer.js'
 import { mayNameFile, measureMedia, MEDIA_PLACES, mediaOutline, opensLikeMedia } from './inline-media.js'
+import { isStoredItem, itemOutline, mayBeId } from './stored-items.js'
 
 const NO_MEDIA = { count: 0, bytes: 0, hasFiles: false }
 
@@ -40,7 +41,9 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   let outline: JsonObject | undefined
   /** The parts in which they may be, since the last known member, so that the rest of a conversation is read once. */
   let parts: number[] = []
+  let partsWithId: number[] = []
   const json = new JsonBytes(bytes, (start, end, part) => {
+    if (mayBeId(bytes, start, end) && partsWithId.at(-1) !== part) partsWithId.push(part)
     const isLong = end - start >= LONG_STRING_BYTES
     if (!(isLong ? opensLikeMedia(bytes, start) : mayNameFile(bytes, start, end))) return
     leastBytes = Math.min(leastBytes, isLong ? LONG_STRING_BYTES : 0)
@@ -74,7 +77,12 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
     (name, start, end) => {
       if (leastBytes < Infinity && name in MEDIA_PLACES) (outline ??= {})[name] = outlineOf(start, end)
       visit(BODY.children.get(name), start, end)
+      if (name === 'input' && json.isArray(start)) {
+        const items = partsWithId.filter((part) => part > start)
+        if (items.some((item) => isStoredItem(itemOutline(json, item)))) gatherer.takeStoredItem()
+      }
       parts = []
+      partsWithId = []
     },
     twinFinder(BODY)
   )
@@ -119,6 +127,7 @@ export function parsedBodyFacts(body: object, byteLength: number | undefined): B
           value.filter((prompt) => typeof prompt === 'string' || Array.isArray(prompt)).length
         )
       }
+      if (field.role === 'input' && value.some(isStoredItem)) gatherer.takeStoredItem()
       if (field.role === 'tools')
         for (const tool of value) if (isObject(tool)) gatherer.takeToolModel(tool.model)
     }

@@ -107,6 +107,10 @@ export class Gatherer {
     this.#prompts = Math.max(this.#prompts, count)
   }
 
+  takeStoredItem(): void {
+    this.#usesStoredContext = true
+  }
+
   takeToolModel(model: unknown): void {
     if (typeof model !== 'string') return
     if (this.#toolModels.size < MOST_TOOL_MODELS) this.#toolModels.add(model)

@@ -7,7 +7,8 @@ import {
   LONG_STRING_BYTES,
   QUOTE,
   skipSpace,
-  SPACE
+  SPACE,
+  START_OF_NULL
 } from '../json/syntax.js'
 
 /**
@@ -82,7 +83,6 @@ const FILE_KEYS = keysNamed(FILE_NAMES)
 
 const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS, ...FILE_NAMES]))
 const MAX_DEPTH = 12
-const START_OF_NULL = 0x6e
 
 /** Stands for a string of media that was not decoded. */
 class MediaSpan {
@@ -163,7 +163,8 @@ export function measureMedia(body: JsonObject): Media {
       const value = holder[name]
       media.hasFiles ||= holder !== body && value !== null && FILE_NAMES.has(name)
       const place = Object.hasOwn(places, name) ? places[name] : undefined
-      if (!place) continue
+      // At the top, media comes only in a list.
+      if (!place || (holder === body && typeof place === 'function' && !Array.isArray(value))) continue
       for (const item of Array.isArray(value) ? (value as unknown[]) : [value]) {
         if (typeof place !== 'function') {
           if (isObject(item)) visit(item, holder, place)

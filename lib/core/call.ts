@@ -121,8 +121,8 @@ export type Ending =
 /** An admitted call's claim on its budgets. */
 export interface Ticket {
   readonly leaseMs: number
-  /** The client has left. With `runsOn`, the provider may keep working for long. */
-  freeSlots(call: { runsOn: boolean }): void
+  /** The client has left. The provider may keep working for long. */
+  freeSlots(): void
   /** The first ending settles the holds. Usage that turns up later is charged on top. */
   settle(ending: Ending): void
 }

@@ -7,7 +7,7 @@ import { NOT_OPEN, type OpenCall } from '../engine/open-calls.js'
 import type { UsageEventFilter } from '../usage/usage-event-filter.js'
 import { TOKEN_TYPES, type Usage } from '../usage/usage.js'
 import { Meter, NO_READING, type HeaderLookup } from './meter.js'
-import { ResponseTap } from './response-tap.js'
+import { ResponseTap, SLOWEST_ANSWER_MS } from './response-tap.js'
 
 export interface AnswerHead {
   readonly status: number
@@ -22,9 +22,6 @@ interface WatchedCall {
 
 /** Their streams report the input first. */
 const OPENS_WITH_USAGE: readonly Api[] = ['anthropic', 'gemini']
-
-/** As long as the providers' SDKs wait for an answer that is not streamed. */
-const SLOWEST_ANSWER_MS = 600_000
 
 /** Follows an admitted call to its end, whichever way that comes, and settles its tickets. */
 export class CallWatch implements OpenCall {
@@ -51,10 +48,10 @@ export class CallWatch implements OpenCall {
     return !this.isProxied && !this.tap && (this.stage === 'waiting' || this.cancelDeadline !== undefined)
   }
 
-  /** Only the provider knows the size of a file in tokens, so stopping before its count would be a discount. */
-  private get mustReadToEnd(): boolean {
+  private get inputIsUnknown(): boolean {
     const { body, endpoint } = this.call
-    return body?.facts?.hasFiles === true && !OPENS_WITH_USAGE.includes(endpoint.api)
+    const facts = body?.facts
+    return (facts?.hasFiles || facts?.usesStoredContext) === true && !OPENS_WITH_USAGE.includes(endpoint.api)
   }
 
   forwarded(): void {
@@ -88,7 +85,7 @@ export class CallWatch implements OpenCall {
       clock: this.engine.clock,
       length: length === undefined ? undefined : Number(length),
       filter,
-      readsToEndWithinMs: this.mustReadToEnd ? SLOWEST_ANSWER_MS : undefined,
+      inputIsUnknown: this.inputIsUnknown,
       onEnd: (reading, interrupted) =>
         this.end({ kind: 'answered', succeeded: isSuccess(status), interrupted, reading })
     })
@@ -102,8 +99,7 @@ export class CallWatch implements OpenCall {
     this.isClosed = true
     this.tap?.destroy()
     if (this.stage === 'ended') return
-    const runsOn = this.stage !== 'reading' || this.mustReadToEnd
-    for (const ticket of this.tickets) ticket.freeSlots({ runsOn })
+    for (const ticket of this.tickets) ticket.freeSlots()
     if (this.stage === 'reading') return
 
     const { reply } = this.call

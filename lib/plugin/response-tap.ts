@@ -13,8 +13,8 @@ export interface TapOptions {
   /** The client sees the end with the last byte of a declared length, before the source says so. */
   readonly length: number | undefined
   readonly filter: UsageEventFilter | undefined
-  /** Set when a stream must be read to its end although its client has left. */
-  readonly readsToEndWithinMs: number | undefined
+  /** Only the provider knows the size of the input, so stopping before its count would be a discount. */
+  readonly inputIsUnknown: boolean
   /** Called once, before the client can see the end. */
   readonly onEnd: (reading: Reading, interrupted: boolean) => void
 }
@@ -25,6 +25,9 @@ const QUIET_GRACE_PERIODS = 8
 
 /** How long an answer that has been generated, and so will be billed, is read for its usage. */
 const READ_ON_MS = 30_000
+
+/** As long as the providers' SDKs wait for an answer that is not streamed. */
+export const SLOWEST_ANSWER_MS = 600_000
 
 /**
  * Chunks that arrive together go on together, which is cheaper than a write for each. Small ones come many
@@ -93,9 +96,12 @@ export class ResponseTap extends Readable {
     this.options.meter.keepUp()
     this.pump()
     if (this.isOver) return
-    const { clock, readsToEndWithinMs } = this.options
-    if (readsToEndWithinMs === undefined) this.decideLater(QUIET_GRACE_PERIODS)
-    else this.cancelTimer = clock.after(readsToEndWithinMs, () => this.cancel())
+    if (this.options.inputIsUnknown) this.readOn(SLOWEST_ANSWER_MS)
+    else this.decideLater(QUIET_GRACE_PERIODS)
+  }
+
+  private readOn(forMs: number): void {
+    this.cancelTimer = this.options.clock.after(forMs, () => this.cancel())
   }
 
   /** A stream that has gone quiet gets longer: its last text may have been sent, with the usage to come. */
@@ -103,9 +109,9 @@ export class ResponseTap extends Readable {
     const { clock, meter } = this.options
     const { received } = this
     this.cancelTimer = clock.after(GRACE_MS, () => {
-      if (!meter.reader.streamed || meter.reader.hasFinished()) {
-        this.cancelTimer = clock.after(READ_ON_MS, () => this.cancel())
-      } else if (this.received > received || periodsLeft === 1) this.cancel()
+      if (meter.reader.hasHostedTool()) this.readOn(SLOWEST_ANSWER_MS)
+      else if (!meter.reader.streamed || meter.reader.hasFinished()) this.readOn(READ_ON_MS)
+      else if (this.received > received || periodsLeft === 1) this.cancel()
       else this.decideLater(periodsLeft - 1)
     })
   }

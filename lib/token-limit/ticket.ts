@@ -40,9 +40,9 @@ export class TokenTicket implements Ticket {
     return this.decision === 'soft_over_quota' || this.decision === 'shadow_denied'
   }
 
-  freeSlots({ runsOn }: { runsOn: boolean }): void {
+  freeSlots(): void {
     if (this.isSettled) return
-    if (runsOn && !(this.onSettled ??= abandonSlots(this.reservation.holds))) return
+    if (!(this.onSettled ??= abandonSlots(this.reservation.holds))) return
     this.claim.rule.filter.source.ledger.freeSlots(this.reservation)
   }
 

@@ -76,6 +76,11 @@ class ResponseReader implements UsageReader {
     return this.streamed && this.#tally.hasFinished()
   }
 
+  hasHostedTool(): boolean {
+    this.#flush()
+    return this.#tally.hasHostedTool
+  }
+
   read(): Reading {
     this.#flush()
     this.#framing?.end()

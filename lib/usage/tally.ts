@@ -11,6 +11,7 @@ export interface Findings {
   /** It has a choice or candidate, so its usage may be a running total. */
   hasChoice: boolean
   hasFinished: boolean
+  runsHostedTool: boolean
 }
 
 const TOOL_CALL_TOKENS = 10
@@ -24,6 +25,7 @@ function merged(earlier: JsonObject, later: JsonObject): JsonObject {
 
 /** Adds up what a response has shown, in the order in which it came. */
 export class Tally {
+  hasHostedTool = false
   #report: Report | undefined
   #isOpening = false
   #mayBeRunning = false
@@ -47,7 +49,8 @@ export class Tally {
     return true
   }
 
-  add({ report, isOpening, hasChoice, hasFinished }: Findings, hasTextAfter: boolean): void {
+  add({ report, isOpening, hasChoice, hasFinished, runsHostedTool }: Findings, hasTextAfter: boolean): void {
+    this.hasHostedTool ||= runsHostedTool
     if (hasFinished && !hasTextAfter) this.#hasFinished = true
     if (!report) return
     const earlier = this.#report

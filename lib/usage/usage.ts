@@ -23,6 +23,8 @@ export interface UsageReader {
   readonly streamed: boolean
   /** Whether a stream has said that generation is over, so that only its usage is still to come. */
   hasFinished(): boolean
+  /** Whether the provider has begun a tool of its own, whose results only the last count has. */
+  hasHostedTool(): boolean
   /** Call once, when the response has ended or was cut. */
   read(): Reading
 }

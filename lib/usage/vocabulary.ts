@@ -59,7 +59,7 @@ function addPath(path: string, holds: Place['holds']): void {
 for (const path of usagePaths) addPath(path, 'usage')
 for (const path of openingUsagePaths) addPath(path, 'opening usage')
 for (const path of finishPaths) addPath(path, 'finish')
-addPath('type', 'type')
+for (const path of ['type', ...listed((provider) => provider.partTypePaths)]) addPath(path, 'type')
 
 export const WORDS = new KeyTable<Word>(
   [...names].map((name) => [
@@ -75,8 +75,12 @@ export const WORDS = new KeyTable<Word>(
   ])
 )
 
-const finishTypes = listed((provider) => provider.finishTypes)
-export const FINISH_TYPES = new KeyTable(finishTypes.map((type) => [type, true]))
+const types = [
+  ...listed((provider) => provider.finishTypes).map((type) => [type, 'hasFinished'] as const),
+  ...listed((provider) => provider.hostedToolTypes).map((type) => [type, 'runsHostedTool'] as const)
+]
+/** What a type says of its event. */
+export const TYPES = new KeyTable(types)
 
 function anyOf(words: string[]): string {
   return `(?:${[...new Set(words)].join('|').replaceAll('.', '\\.')})`
@@ -89,11 +93,11 @@ const markerKeys = [...usagePaths, ...openingUsagePaths, ...finishPaths].map((pa
 /**
  * Finds what matters in a run of events without parsing them. Inside a JSON string every quote is
  * escaped, so model output cannot match. The last character tells the cases apart: a quote opens
- * generated text, a bracket opens arguments or an echo, and a letter ends a marker of usage or a finish.
+ * generated text, a bracket opens arguments or an echo, and a letter ends a marker of usage or a type.
  */
 export const LANDMARK = new RegExp(
   `"(?:${anyOf(textKeys)}"\\s*:\\s*"(?!")|${anyOf([...argumentKeys, ...echoKeys])}"\\s*:\\s*[{[]|` +
-    `${anyOf([...markerKeys, ...finishTypes])}(?="(?!: ?(?:null|false))))`,
+    `${anyOf([...markerKeys, ...types.map(([type]) => type)])}(?="(?!: ?(?:null|false))))`,
   'g'
 )
 

@@ -100,6 +100,24 @@ t.test('stored context and the lowest cap are noticed', async (t) => {
   t.equal(factsOf({ input: 'hello' }).lowestCap, 16)
 })
 
+t.test('an input item that is only an id is stored context, however the key is spelt', async (t) => {
+  const own = [
+    { id: 'msg_1', role: 'assistant', content: [{ id: 'nested' }] },
+    { id: 'fc_1', type: 'function_call', call_id: 'call_1' },
+    { id: 'rs_1', type: 'reasoning', encrypted_content: 'gAAA' },
+    { id: null },
+    'id'
+  ]
+  t.notOk(factsOf({ tools: [{ id: 'tool' }], input: own, messages: [{ id: 'm' }] }).usesStoredContext)
+  t.notOk(factsOf({ input: { messages: { id: 'm' } } }).usesStoredContext)
+  for (const item of [{ type: 'item_reference' }, {}, { type: 'reasoning', encrypted_content: null }]) {
+    const body = { input: [...own, { ...item, id: 'stored' }] }
+    t.ok(factsOf(body).usesStoredContext)
+    for (const key of ['\\u0069d', 'i\\u0064', '\\u0069\\u0064'])
+      t.ok(factsOfText(JSON.stringify(body).replace('"id":"stored"', `"${key}" :"stored"`)).usesStoredContext)
+  }
+})
+
 const data = 'iVBORw0KGg/+'.repeat(1000)
 const url = `data:image/png;base64,${data}`
 const message = (part) => ({ messages: [{ role: 'user', content: [{ type: 'text', text: 'Look' }, part] }] })
@@ -202,7 +220,7 @@ t.test('media and files are found in whichever messages have them', async () => 
   const item = fc.oneof(fc.record({ content }), fc.record({ images: fc.array(fc.constant(data)) }), content)
   const keys = fc.constantFrom('messages', 'input', 'images', 'tools', 'unknown')
   fc.assert(
-    fc.property(spelt(fc.dictionary(keys, fc.array(item, { maxLength: 5 }))), (bytes) => {
+    fc.property(spelt(fc.dictionary(keys, fc.oneof(fc.array(item, { maxLength: 5 }), content))), (bytes) => {
       assert.deepEqual(readBodyFacts(bytes), parsedBodyFacts(JSON.parse(bytes.toString()), bytes.length))
     }),
     runs(500)

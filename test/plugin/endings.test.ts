@@ -1,10 +1,18 @@
 import { once } from 'node:events'
 import http2 from 'node:http2'
 import net from 'node:net'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
+import { gzipSync } from 'node:zlib'
 import t from 'tap'
 import { manualClock } from '../support/clock.js'
-import { anthropicStream, openaiChat, openaiChatStream } from '../support/provider-fixtures.js'
+import {
+  anthropicStream,
+  openaiChat,
+  openaiChatStream,
+  openaiResponsesStream,
+  sseEvent
+} from '../support/provider-fixtures.js'
 import { CHAT, open, sends, startProxy, tokenFilter, until, uses } from '../support/proxy.js'
 
 const BODY = { model: 'gpt-test', stream: true, max_tokens: 5000, prompt: 'word '.repeat(80) }
@@ -228,6 +236,24 @@ t.test('hanging up again and again does not lift a limit on concurrency', async 
   clock.advance(600_000)
 })
 
+t.test('nor does stopping streams that are then read on', async (t) => {
+  const proxy = await proxyFor(t)
+  const { upstream } = proxy
+  for (const count of [1, 2]) {
+    const client = CLIENTS['HTTP/1.1'].call(proxy.url)
+    const { response } = await until(() => upstream.requests[count - 1])
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).write(sseEvent({}))
+    await until(() => client.received > 0)
+    client.leave()
+    await until(async () => !(await promisify(proxy.app.server.getConnections).call(proxy.app.server)))
+    response.write(sseEvent({ item: { type: 'web_search_call' } }))
+  }
+  upstream.handle = uses({ input: 1 })
+  t.equal((await proxy.post()).status, 429)
+  proxy.clock.advance(610_000)
+  await proxy.settled(2)
+})
+
 t.test('Stop is no discount on a file, whose size only the provider knows', async (t) => {
   const withPart = (part) => JSON.stringify({ ...BODY, messages: [{ role: 'user', content: [part] }] })
   const byId = withPart({ type: 'file', file: { file_id: 'file-1' } })
@@ -256,6 +282,37 @@ t.test('Stop is no discount on a file, whose size only the provider knows', asyn
     await proxy.noticedLeaving()
     proxy.clock.advance(2000)
     t.has(proxy.records, [{ source: 'approximated' }], 'neither the word nor a null is a file')
+  }
+})
+
+t.test('Stop is no discount on stored context, or on what a hosted tool has found', async (t) => {
+  const search = { type: 'response.output_item.added', item: { type: 'web_search_call' } }
+  const serverTool = { type: 'content_block_start', content_block: { type: 'server_tool_use' } }
+  const finalCount = { type: 'message_delta', usage: { input_tokens: 50_000, output_tokens: 400 } }
+  const responses = openaiResponsesStream({ texts, usage: { input: 50_000, output: 400 } })
+  const messages = anthropicStream({ texts, usage })
+  const eventOf = (data) => Buffer.from(sseEvent(data))
+  for (const [fields, chunks] of [
+    [{ previous_response_id: 'resp_1' }, responses.chunks],
+    [{ input: [{ type: 'item_reference', id: 'msg_1' }] }, responses.chunks],
+    [{}, responses.chunks.toSpliced(1, 0, eventOf(search))],
+    [{}, messages.chunks.toSpliced(1, 0, eventOf(serverTool)).toSpliced(-2, 1, eventOf(finalCount))]
+  ]) {
+    for (const encode of [undefined, gzipSync]) {
+      const proxy = await proxyFor(t)
+      const client = CLIENTS['HTTP/1.1'].call(proxy.url, { ...BODY, ...fields })
+      const headers = { ...responses.headers, ...(encode && { 'content-encoding': 'gzip' }) }
+      const parts = [chunks.slice(0, 5), chunks.slice(5)].map((part) => Buffer.concat(part))
+      const stream = { headers, chunks: encode ? parts.map((part) => encode(part)) : parts }
+      const { sendRest } = await streamPart(proxy, client, stream, 1)
+      client.leave()
+      await proxy.noticedLeaving()
+      // The decoder works in real time.
+      if (encode) await sleep(250)
+      proxy.clock.advance(200_000)
+      sendRest()
+      await proxy.expectCharge({ cost: 50_400, source: 'reported' })
+    }
   }
 })
 
@@ -334,7 +391,7 @@ t.test('an upstream that resets or times out after it had the request costs the 
   }
 })
 
-t.test('stored context, or missing_usage: estimate, makes a stopped stream cost its estimate', async (t) => {
+t.test('stored context, or missing_usage: estimate, makes a cut stream cost its estimate', async (t) => {
   for (const [filter, body] of [
     [{ missing_usage: 'estimate' }, BODY],
     [{}, { ...BODY, previous_response_id: 'resp_1' }]

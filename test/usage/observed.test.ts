@@ -34,6 +34,32 @@ t.test('a stream has finished before its usage comes', async (t) => {
   }
 })
 
+t.test('a tool that the provider runs is noticed wherever the stream is cut, and no other', async (t) => {
+  const item = (type) => sseEvent({ type: 'response.output_item.added', item: { id: 'item_1', type } })
+  const block = (type, input = {}) =>
+    sseEvent({ type: 'content_block_start', content_block: { type, input } })
+  const delta = (delta) => sseEvent({ type: 'response.output_text.delta', delta })
+  for (const [event, isHosted] of [
+    [item('web_search_call'), true],
+    [item('mcp_list_tools'), true],
+    [block('server_tool_use'), true],
+    [item('function_call'), false],
+    [block('tool_use', { type: 'server_tool_use' }), false],
+    [delta(item('web_search_call')), false],
+    [sseEvent({ type: 'response.created', response: { tools: [{ type: 'web_search' }] } }), false]
+  ]) {
+    const stream = ['a', 'b', 'c'].map(delta).join('') + event + delta('d') + delta('e')
+    const answers = new Set()
+    for (let at = 0; at <= stream.length; at++) {
+      const reader = readerOf([stream.slice(0, at)])
+      reader.hasHostedTool()
+      reader.write(Buffer.from(stream.slice(at)))
+      answers.add(reader.hasHostedTool())
+    }
+    t.same([...answers], [isHosted], event)
+  }
+})
+
 t.test('a finish does not count while another choice goes on, or inside tool arguments', async (t) => {
   const finish = chatEvent({}, { finish_reason: 'stop' })
   t.notOk(readerOf([finish, chatEvent({ content: 'more' })]).hasFinished())

@@ -15,7 +15,7 @@ import {
 } from '../../json/syntax.js'
 import { reportOf } from '../normalize.js'
 import type { Findings, Tally } from '../tally.js'
-import { FINISH_TYPES, HEAD_BYTES, isAudio, type Place, ROOT, type Word, WORDS } from '../vocabulary.js'
+import { HEAD_BYTES, isAudio, type Place, ROOT, TYPES, type Word, WORDS } from '../vocabulary.js'
 
 const MAX_USAGE_BYTES = 256 * 1024
 /** After this many bytes without a string, as in an embedding, native searches take over. */
@@ -173,9 +173,10 @@ export class Scanner {
     if (key.isText) {
       const counts = length > 0 && this.#mutedDepth === 0 && !isAudio(key, length, bytes, start)
       if (counts) this.#tally?.addText(key, length)
-    } else if (holds === 'finish' ? length > 0 : holds === 'type' && FINISH_TYPES.find(bytes, start, end)) {
-      this.#found().hasFinished = true
-    }
+    } else if (holds === 'type') {
+      const finding = TYPES.find(bytes, start, end)
+      if (finding) this.#found()[finding] = true
+    } else if (holds === 'finish' && length > 0) this.#found().hasFinished = true
     this.#word = this.#key = this.#place = undefined
   }
 
@@ -256,7 +257,13 @@ export class Scanner {
   }
 
   #found(): Findings {
-    return (this.#findings ??= { report: undefined, isOpening: false, hasChoice: false, hasFinished: false })
+    return (this.#findings ??= {
+      report: undefined,
+      isOpening: false,
+      hasChoice: false,
+      hasFinished: false,
+      runsHostedTool: false
+    })
   }
 
   #report(): void {

@@ -12,7 +12,7 @@ import type { Tally } from '../tally.js'
 import { isAudio, LANDMARK, type Word, WORDS } from '../vocabulary.js'
 
 export interface Skimmed {
-  /** Positions, in order, inside the events that may report usage or a finish. */
+  /** Positions, in order, inside the events that may report usage, a finish or a hosted tool. */
   readonly markers: readonly number[]
   /** Where the last generated text is, or -1. */
   readonly lastText: number

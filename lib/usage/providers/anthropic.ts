@@ -8,6 +8,8 @@ export const anthropic: Provider = {
   openingUsagePaths: ['message.usage'],
   finishPaths: ['delta.stop_reason'],
   finishTypes: ['content_block_stop'],
+  partTypePaths: ['content_block.type'],
+  hostedToolTypes: ['server_tool_use', 'mcp_tool_use'],
   textKeys: ['text', 'thinking', 'partial_json', 'content', 'completion'],
   argumentKeys: ['input'],
   echoKeys: ['source'],

@@ -4,6 +4,18 @@ import { count, details, type Provider, splitInclusive } from './provider.js'
 export const openaiResponses: Provider = {
   usagePaths: ['usage', 'response.usage'],
   finishTypes: ['response.output_text.done', 'response.function_call_arguments.done'],
+  partTypePaths: ['item.type'],
+  hostedToolTypes: [
+    'web_search_call',
+    'x_search_call',
+    'file_search_call',
+    'code_interpreter_call',
+    'image_generation_call',
+    'mcp_call',
+    'mcp_list_tools',
+    'shell_call_output',
+    'program_output'
+  ],
   textKeys: ['text', 'arguments', 'refusal'],
   echoKeys: ['metadata', 'tools', 'instructions'],
   totalField: 'total_tokens',

@@ -14,6 +14,10 @@ export interface Provider {
   readonly finishPaths?: readonly string[]
   /** Values of an event's `type` after which, unless more text comes, only usage is left. */
   readonly finishTypes?: readonly string[]
+  /** Where an event gives the type of a piece of output that starts. */
+  readonly partTypePaths?: readonly string[]
+  /** The types of a tool that the provider runs itself. Its results are input, which only the last count has. */
+  readonly hostedToolTypes?: readonly string[]
   /** Keys whose string value is generated text. */
   readonly textKeys?: readonly string[]
   /** Keys whose object value is generated, as tool arguments are. */

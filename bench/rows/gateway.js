@@ -1,6 +1,6 @@
 // The gateway with key-auth, both filters and a header rewrite: its throughput, and how it grows with its file.
 import { fromFile, keyOf } from '../support/gateway-file.js'
-import { PROMPT, repeatsFor, SMALL, smallJson, THROUGHPUT_LOADS } from '../support/loads.js'
+import { EMBEDDINGS, PROMPT, repeatsFor, SMALL, smallJson, THROUGHPUT_LOADS } from '../support/loads.js'
 import { CALLS_PER_SECOND, compare, CPU, gateway } from '../support/proxy-rig.js'
 
 const module = new URL('../support/gateway-file.js', import.meta.url).href
@@ -32,8 +32,9 @@ export const cases = [
     against,
     goal: { atLeast: 0.85 },
     ...repeatsFor(name),
-    // One bare proxy may be twice as fast on it as the next, by how its allocator has settled.
-    ...(name === PROMPT && { runs: 3 }),
+    // On large bodies one bare proxy may be twice as fast as the next, by how its allocator has settled.
+    ...(name === PROMPT && { runs: 5 }),
+    ...(name === EMBEDDINGS && { runs: 3 }),
     setup: () => compare(withKeys(load()), { us: ours(), peer: gateway('bare') }, CALLS_PER_SECOND)
   })),
   {

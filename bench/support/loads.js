@@ -79,13 +79,14 @@ export const SMALL = 'small JSON'
 export const repeatsFor = (name) => (name === SMALL ? { runs: 3, rounds: 3 } : { rounds: 3 })
 
 export const PROMPT = '1 MB prompt'
+export const EMBEDDINGS = '2 MB embeddings reply'
 
 export const LOADS = {
   [SMALL]: () => smallJson({ warmUp: 12_000, rehearsals: 2 }),
   '500 events, one by one': stream,
   '500 events in a burst': () => stream({ paced: false }),
   [PROMPT]: largePrompt,
-  '2 MB embeddings reply': embeddings
+  [EMBEDDINGS]: embeddings
 }
 
 /** V8 compiles for the first two thousand large prompts, on the core that the traffic needs. */

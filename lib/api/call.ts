@@ -39,7 +39,7 @@ export interface BodyFacts {
   readonly choices: number
   /** The body's size without its inline media. */
   readonly textBytes: number
-  /** How many pieces of inline base64 media it holds. */
+  /** How many pieces of inline base64 media it holds, and images by their address. */
   readonly mediaCount: number
   /** It holds or names a document or a recording, whose size in tokens we cannot tell. */
   readonly hasFiles: boolean

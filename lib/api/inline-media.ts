@@ -79,7 +79,9 @@ const FILE_NAMES = new Set([
   'video',
   'document'
 ])
-const FILE_KEYS = keysNamed(FILE_NAMES)
+/** Holds an image, or only its address. */
+const IMAGE_URL = 'image_url'
+const FILE_KEYS = keysNamed([...FILE_NAMES, IMAGE_URL])
 
 const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS, ...FILE_NAMES]))
 const MAX_DEPTH = 12
@@ -100,7 +102,7 @@ export function opensLikeMedia(body: Buffer, start: number): boolean {
   return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replace(/\\\//g, '/'))
 }
 
-/** Whether the text between `start` and `end` is a key that may be one of a file, however it is escaped. */
+/** Whether the text between `start` and `end` is a key that may be one of a file or an image, however it is escaped. */
 export function mayNameFile(body: Buffer, start: number, end: number): boolean {
   const colon = skipSpace(body, end + 1)
   if (body[colon] !== COLON || body[skipSpace(body, colon + 1)] === START_OF_NULL) return false
@@ -150,7 +152,7 @@ function mediaLength(value: unknown): number {
 }
 
 export interface Media {
-  /** Of the inline pieces. */
+  /** Inline pieces, and images given by their address. */
   count: number
   bytes: number
   hasFiles: boolean
@@ -165,6 +167,7 @@ export function measureMedia(body: JsonObject): Media {
       const place = Object.hasOwn(places, name) ? places[name] : undefined
       // At the top, media comes only in a list.
       if (!place || (holder === body && typeof place === 'function' && !Array.isArray(value))) continue
+      const countBefore = media.count
       for (const item of Array.isArray(value) ? (value as unknown[]) : [value]) {
         if (typeof place !== 'function') {
           if (isObject(item)) visit(item, holder, place)
@@ -175,6 +178,7 @@ export function measureMedia(body: JsonObject): Media {
         media.count++
         media.bytes += length
       }
+      if (name === IMAGE_URL && value !== null && media.count === countBefore) media.count++
     }
   }
   visit(body, body, MEDIA_PLACES)

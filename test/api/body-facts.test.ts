@@ -141,6 +141,17 @@ t.test('inline media is counted as a piece, not by its bytes', async (t) => {
   }
 })
 
+t.test('an image given by its address is a piece too', async (t) => {
+  const address = 'https://example.test/tide.png'
+  for (const [body, mediaCount] of [
+    [message({ type: 'image_url', image_url: { url: address } }), 1],
+    [{ input: [{ content: [{ image_url: address }, { image_url: url }, { image_url: null }] }] }, 2],
+    [message({ text: 'image_url', input: { image_url: address } }), 0]
+  ]) {
+    t.match(factsOf(body), { mediaCount, hasFiles: false })
+  }
+})
+
 t.test('prompt text cannot pass as media', async (t) => {
   for (const body of [
     { messages: [{ content: url }] },
@@ -215,6 +226,7 @@ t.test('media and files are found in whichever messages have them', async () => 
     [{ source: { type: 'base64', data } }],
     [{ text: data }, { image_url: { url: `data:image/png;base64,${data}` } }],
     [{ file: { file_id: 'f' } }],
+    [{ image_url: { url: 'https://example.test' } }, { image_url: null }],
     [{ audio: null }]
   )
   const item = fc.oneof(fc.record({ content }), fc.record({ images: fc.array(fc.constant(data)) }), content)

@@ -75,12 +75,12 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   const isJson = json.rootMembers(
     KEYS,
     (name, start, end) => {
+      // Before anything walks the value again, which would add the parts of its items.
+      const items =
+        name === 'input' && json.isArray(start) ? partsWithId.filter((part) => part > start) : undefined
       if (leastBytes < Infinity && name in MEDIA_PLACES) (outline ??= {})[name] = outlineOf(start, end)
+      if (items?.some((item) => isStoredItem(itemOutline(json, item)))) gatherer.takeStoredItem()
       visit(BODY.children.get(name), start, end)
-      if (name === 'input' && json.isArray(start)) {
-        const items = partsWithId.filter((part) => part > start)
-        if (items.some((item) => isStoredItem(itemOutline(json, item)))) gatherer.takeStoredItem()
-      }
       parts = []
       partsWithId = []
     },

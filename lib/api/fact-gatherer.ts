@@ -100,6 +100,7 @@ export class Gatherer {
     const twin = twinOf(parent, name)
     this.#hasTwins ||= twin !== undefined
     this.#modelIsAmbiguous ||= twin?.role === 'model'
+    this.#usesStoredContext ||= twin?.role === 'stored'
   }
 
   /** Each text or list of tokens in a list of prompts gets its own output. */

@@ -7,8 +7,7 @@ import {
   LONG_STRING_BYTES,
   QUOTE,
   skipSpace,
-  SPACE,
-  START_OF_NULL
+  SPACE
 } from '../json/syntax.js'
 
 /**
@@ -85,6 +84,7 @@ const FILE_KEYS = keysNamed([...FILE_NAMES, IMAGE_URL])
 
 const KEYS = keysNamed(new Set([...namesIn(MEDIA_PLACES), ...DESCRIPTIONS, ...FILE_NAMES]))
 const MAX_DEPTH = 12
+const START_OF_NULL = 0x6e
 
 /** Stands for a string of media that was not decoded. */
 class MediaSpan {

@@ -1,15 +1,21 @@
 /** Items of a Responses `input` that stand, by their `id`, for something that the provider has stored. */
 import { type JsonBytes, keysNamed } from '../json/json-bytes.js'
-import { BACKSLASH, isObject, type JsonObject, START_OF_NULL } from '../json/syntax.js'
+import { BACKSLASH, isObject, type JsonObject, QUOTE } from '../json/syntax.js'
 
 /** A message, a call of the client's own tools and encrypted reasoning each bring their text along. */
 const OWN_TEXT_MARKS = ['role', 'call_id', 'encrypted_content']
-const KEYS = keysNamed(['id', ...OWN_TEXT_MARKS])
+const REFERENCE = 'item_reference'
+const KEYS = keysNamed(['id', 'type', ...OWN_TEXT_MARKS])
 const LETTER_I = 0x69
 const LETTER_D = 0x64
 
 export function isStoredItem(item: unknown): boolean {
-  return isObject(item) && item.id != null && OWN_TEXT_MARKS.every((name) => item[name] == null)
+  if (!isObject(item) || !isText(item.id)) return false
+  return item.type === REFERENCE || !OWN_TEXT_MARKS.some((name) => isText(item[name]))
+}
+
+function isText(value: unknown): boolean {
+  return typeof value === 'string' && value !== ''
 }
 
 /** Whether the text between `start` and `end` may be `id`, with either letter escaped or both. */
@@ -19,9 +25,14 @@ export function mayBeId(body: Buffer, start: number, end: number): boolean {
   return first === BACKSLASH || (first === LETTER_I && body[start + 1] === BACKSLASH)
 }
 
-/** The item at `start`, with only what `isStoredItem` needs. */
+/** The item at `start`, with only what `isStoredItem` needs. Of a repeated key, the dearer value is kept. */
 export function itemOutline(json: JsonBytes, start: number): JsonObject {
   const item: JsonObject = {}
-  json.members(start, KEYS, (name, from) => (item[name] = json.bytes[from] === START_OF_NULL ? null : true))
+  json.members(start, KEYS, (name, from, to) => {
+    const text = json.bytes[from] === QUOTE && to - from > 2 ? 'text' : ''
+    if (name === 'type') item.type = item.type === REFERENCE ? REFERENCE : json.shallowValue(from, to)
+    else if (name === 'id') item.id ||= text
+    else if (item[name] !== '') item[name] = text
+  })
   return item
 }

@@ -12,7 +12,6 @@ export const COLON = 0x3a
 export const OPEN_BRACKET = 0x5b
 export const BACKSLASH = 0x5c
 export const CLOSE_BRACKET = 0x5d
-export const START_OF_NULL = 0x6e
 export const OPEN_BRACE = 0x7b
 export const CLOSE_BRACE = 0x7d
 

@@ -96,21 +96,26 @@ export class ResponseTap extends Readable {
     this.options.meter.keepUp()
     this.pump()
     if (this.isOver) return
-    if (this.options.inputIsUnknown) this.readOn(SLOWEST_ANSWER_MS)
+    if (this.options.inputIsUnknown) this.readToEnd()
     else this.decideLater(QUIET_GRACE_PERIODS)
   }
 
-  private readOn(forMs: number): void {
-    this.cancelTimer = this.options.clock.after(forMs, () => this.cancel())
+  private readToEnd(): void {
+    this.cancelTimer = this.options.clock.after(SLOWEST_ANSWER_MS, () => this.cancel())
+  }
+
+  /** A tool that the provider has begun by then adds input that only it can count. */
+  private unlessToolRuns(afterMs: number, act: () => void): void {
+    const { clock, meter } = this.options
+    this.cancelTimer = clock.after(afterMs, () => (meter.reader.hasHostedTool() ? this.readToEnd() : act()))
   }
 
   /** A stream that has gone quiet gets longer: its last text may have been sent, with the usage to come. */
   private decideLater(periodsLeft: number): void {
-    const { clock, meter } = this.options
+    const { reader } = this.options.meter
     const { received } = this
-    this.cancelTimer = clock.after(GRACE_MS, () => {
-      if (meter.reader.hasHostedTool()) this.readOn(SLOWEST_ANSWER_MS)
-      else if (!meter.reader.streamed || meter.reader.hasFinished()) this.readOn(READ_ON_MS)
+    this.unlessToolRuns(GRACE_MS, () => {
+      if (!reader.streamed || reader.hasFinished()) this.unlessToolRuns(READ_ON_MS, () => this.cancel())
       else if (this.received > received || periodsLeft === 1) this.cancel()
       else this.decideLater(periodsLeft - 1)
     })

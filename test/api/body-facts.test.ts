@@ -89,6 +89,7 @@ t.test('stored context and the lowest cap are noticed', async (t) => {
     { previous_response_id: 'r' },
     { conversation: { id: 'c' } },
     { prompt: { id: 'p' } },
+    { Previous_Response_Id: 'r' },
     { cachedContent: 'c' }
   ]) {
     t.ok(factsOf(body).usesStoredContext)
@@ -108,9 +109,15 @@ t.test('an input item that is only an id is stored context, however the key is s
     { id: null },
     'id'
   ]
-  t.notOk(factsOf({ tools: [{ id: 'tool' }], input: own, messages: [{ id: 'm' }] }).usesStoredContext)
+  t.notOk(factsOf({ unknown: [{ id: 'other' }], input: own, messages: [{ id: 'm' }] }).usesStoredContext)
   t.notOk(factsOf({ input: { messages: { id: 'm' } } }).usesStoredContext)
-  for (const item of [{ type: 'item_reference' }, {}, { type: 'reasoning', encrypted_content: null }]) {
+  for (const fields of ['"id":"m","id":null', '"id":"m","role":null,"role":"user"'])
+    t.ok(factsOfText(`{"input":[{${fields}}]}`).usesStoredContext, fields)
+  for (const item of [
+    { type: 'item_reference', role: 'user' },
+    {},
+    { type: 'reasoning', encrypted_content: '' }
+  ]) {
     const body = { input: [...own, { ...item, id: 'stored' }] }
     t.ok(factsOf(body).usesStoredContext)
     for (const key of ['\\u0069d', 'i\\u0064', '\\u0069\\u0064'])
@@ -227,9 +234,16 @@ t.test('media and files are found in whichever messages have them', async () => 
     [{ text: data }, { image_url: { url: `data:image/png;base64,${data}` } }],
     [{ file: { file_id: 'f' } }],
     [{ image_url: { url: 'https://example.test' } }, { image_url: null }],
+    [{ id: 'nested' }, { image_url: url }],
     [{ audio: null }]
   )
-  const item = fc.oneof(fc.record({ content }), fc.record({ images: fc.array(fc.constant(data)) }), content)
+  const mark = fc.constantFrom('item_reference', 'text', '', null, 1)
+  const fields = { content, id: mark, type: mark, role: mark }
+  const item = fc.oneof(
+    fc.record(fields, { requiredKeys: [] }),
+    fc.record({ images: fc.array(fc.constant(data)) }),
+    content
+  )
   const keys = fc.constantFrom('messages', 'input', 'images', 'tools', 'unknown')
   fc.assert(
     fc.property(spelt(fc.dictionary(keys, fc.oneof(fc.array(item, { maxLength: 5 }), content))), (bytes) => {

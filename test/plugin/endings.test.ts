@@ -316,6 +316,20 @@ t.test('Stop is no discount on stored context, or on what a hosted tool has foun
   }
 })
 
+t.test('a hosted tool that begins after Stop, where the text seemed to be over, is waited for', async (t) => {
+  const proxy = await proxyFor(t)
+  const client = CLIENTS['HTTP/1.1'].call(proxy.url)
+  const { response, sendRest } = await streamPart(proxy, client, anthropicStream({ texts, usage }), -2)
+  client.leave()
+  await proxy.noticedLeaving()
+  proxy.clock.advance(1000)
+  response.write(sseEvent({ type: 'content_block_start', content_block: { type: 'server_tool_use' } }))
+  await sleep(250)
+  proxy.clock.advance(200_000)
+  sendRest()
+  await proxy.expectCharge({ cost: 511, source: 'reported' })
+})
+
 t.test('Stop costs no less on a stream that is marked as one that cannot be counted', async (t) => {
   const proxy = await proxyFor(t, { filter: { allow_unmetered: ['background'] } })
   const client = CLIENTS['HTTP/1.1'].call(proxy.url, { stream: true, background: true })

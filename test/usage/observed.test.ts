@@ -42,7 +42,9 @@ t.test('a tool that the provider runs is noticed wherever the stream is cut, and
   for (const [event, isHosted] of [
     [item('web_search_call'), true],
     [item('mcp_list_tools'), true],
+    [item('shell_call'), true],
     [block('server_tool_use'), true],
+    [block('web_search_tool_result'), true],
     [item('function_call'), false],
     [block('tool_use', { type: 'server_tool_use' }), false],
     [delta(item('web_search_call')), false],

@@ -9,7 +9,19 @@ export const anthropic: Provider = {
   finishPaths: ['delta.stop_reason'],
   finishTypes: ['content_block_stop'],
   partTypePaths: ['content_block.type'],
-  hostedToolTypes: ['server_tool_use', 'mcp_tool_use'],
+  hostedToolTypes: [
+    'server_tool_use',
+    'mcp_tool_use',
+    // A turn that was paused goes on with the result.
+    'web_search_tool_result',
+    'web_fetch_tool_result',
+    'code_execution_tool_result',
+    'bash_code_execution_tool_result',
+    'text_editor_code_execution_tool_result',
+    'tool_search_tool_result',
+    'advisor_tool_result',
+    'mcp_tool_result'
+  ],
   textKeys: ['text', 'thinking', 'partial_json', 'content', 'completion'],
   argumentKeys: ['input'],
   echoKeys: ['source'],

@@ -13,8 +13,10 @@ export const openaiResponses: Provider = {
     'image_generation_call',
     'mcp_call',
     'mcp_list_tools',
-    'shell_call_output',
-    'program_output'
+    'program_output',
+    // The client may run these two instead, but then the answer is about to end anyway.
+    'shell_call',
+    'tool_search_call'
   ],
   textKeys: ['text', 'arguments', 'refusal'],
   echoKeys: ['metadata', 'tools', 'instructions'],

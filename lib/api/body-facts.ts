@@ -42,8 +42,9 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
   /** The parts in which they may be, since the last known member, so that the rest of a conversation is read once. */
   let parts: number[] = []
   let partsWithId: number[] = []
-  const json = new JsonBytes(bytes, (start, end, part) => {
-    if (mayBeId(bytes, start, end) && partsWithId.at(-1) !== part) partsWithId.push(part)
+  const json: JsonBytes = new JsonBytes(bytes, (start, end, part) => {
+    if (json.rootKey === 'input' && mayBeId(bytes, start, end) && partsWithId.at(-1) !== part)
+      partsWithId.push(part)
     const isLong = end - start >= LONG_STRING_BYTES
     if (!(isLong ? opensLikeMedia(bytes, start) : mayNameFile(bytes, start, end))) return
     leastBytes = Math.min(leastBytes, isLong ? LONG_STRING_BYTES : 0)
@@ -76,8 +77,7 @@ export function readBodyFacts(bytes: Buffer): BodyFacts | undefined {
     KEYS,
     (name, start, end) => {
       // Before anything walks the value again, which would add the parts of its items.
-      const items =
-        name === 'input' && json.isArray(start) ? partsWithId.filter((part) => part > start) : undefined
+      const items = name === 'input' && json.isArray(start) ? [...partsWithId] : undefined
       if (leastBytes < Infinity && name in MEDIA_PLACES) (outline ??= {})[name] = outlineOf(start, end)
       if (items?.some((item) => isStoredItem(itemOutline(json, item)))) gatherer.takeStoredItem()
       visit(BODY.children.get(name), start, end)

@@ -30,8 +30,9 @@ export function itemOutline(json: JsonBytes, start: number): JsonObject {
   const item: JsonObject = {}
   json.members(start, KEYS, (name, from, to) => {
     const text = json.bytes[from] === QUOTE && to - from > 2 ? 'text' : ''
-    if (name === 'type') item.type = item.type === REFERENCE ? REFERENCE : json.shallowValue(from, to)
-    else if (name === 'id') item.id ||= text
+    if (name === 'type') {
+      if (to - from > REFERENCE.length && json.shallowValue(from, to) === REFERENCE) item.type = REFERENCE
+    } else if (name === 'id') item.id ||= text
     else if (item[name] !== '') item[name] = text
   })
   return item

@@ -39,6 +39,8 @@ export function keysNamed(names: Iterable<string>): KeyTable<string> {
 export class JsonBytes {
   readonly bytes: Buffer
   readonly root: number
+  /** The name of the root's member that is being walked, if it is one of the keys asked for. */
+  rootKey: string | undefined
   #membersLeft = MOST_MEMBERS
   /** Finding a bad escape costs an exception, so the walk ends at the first. */
   #hasBadEscape = false
@@ -78,10 +80,11 @@ export class JsonBytes {
       if (quote < 0) break
       const colon = skipSpace(bytes, quote + 1)
       if (bytes[colon] !== COLON) break
+      const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
+      if (start === this.root) this.rootKey = name
       const valueStart = skipSpace(bytes, colon + 1)
       const valueEnd = this.valueEnd(valueStart)
       if (valueEnd < 0) break
-      const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
       if (name !== undefined) visit(name, valueStart, valueEnd)
       else if (quote - at < LONGEST_ESCAPED_KEY) onOtherKey?.(at + 1, quote)
       at = skipSpace(bytes, valueEnd)

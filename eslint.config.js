@@ -13,6 +13,11 @@ export default defineConfig(
     files: ['lib/**/*.ts', 'schemas/**/*.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] }
+    rules: {
+      '@typescript-eslint/consistent-type-imports': 'error',
+      // The one enum names bytes, which are compared with a buffer's numbers.
+      '@typescript-eslint/no-unsafe-enum-comparison': 'off',
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }]
+    }
   }
 )

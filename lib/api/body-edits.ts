@@ -1,6 +1,6 @@
 import { JsonBytes, keysNamed } from '../json/json-bytes.js'
 import { Splicer } from '../json/splicer.js'
-import { CLOSE_BRACE, isObject, type JsonObject, skipSpace } from '../json/syntax.js'
+import { Byte, isObject, type JsonObject, skipSpace } from '../json/syntax.js'
 import type { Api, BodyFacts } from './call.js'
 import { asCap, BEDROCK_INVOKE_CAPS, CAP_FIELDS, type FieldPath, GEMINI_CAPS } from './output-cap.js'
 
@@ -147,7 +147,7 @@ function editBytes(bytes: Buffer, editFor: (body: JsonObject) => Edit | undefine
 
   const splicer = new Splicer(bytes)
   const prepend = (object: number, member: string): void => {
-    const isEmpty = bytes[skipSpace(bytes, object + 1)] === CLOSE_BRACE
+    const isEmpty = bytes[skipSpace(bytes, object + 1)] === Byte.CloseBrace
     splicer.replace(object + 1, object + 1, isEmpty ? member : `${member},`)
   }
   const value = String(edit.value)

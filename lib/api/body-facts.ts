@@ -1,5 +1,5 @@
 import { JsonBytes, type MemberVisitor } from '../json/json-bytes.js'
-import { isObject, type JsonObject, LONG_STRING_BYTES, QUOTE, type StringListener } from '../json/syntax.js'
+import { Byte, isObject, type JsonObject, LONG_STRING_BYTES, type StringListener } from '../json/syntax.js'
 import { BODY, type Field, KEYS } from './body-fields.js'
 import type { BodyFacts } from './call.js'
 import { Gatherer } from './fact-gatherer.js'
@@ -18,7 +18,7 @@ function visitList(json: JsonBytes, { role }: Field, start: number, end: number,
   const { bytes } = json
   if (role === 'prompts') {
     let count = 0
-    json.elements(start, (from) => (count += Number(bytes[from] === QUOTE || json.isArray(from))))
+    json.elements(start, (from) => (count += Number(bytes[from] === Byte.Quote || json.isArray(from))))
     gatherer.takePrompts(count)
   }
   if (role !== 'tools') return

@@ -1,13 +1,11 @@
 import { type JsonBytes, keysNamed } from '../json/json-bytes.js'
 import {
-  COLON,
+  Byte,
   hasBackslash,
   isObject,
   type JsonObject,
   LONG_STRING_BYTES,
-  QUOTE,
-  skipSpace,
-  SPACE
+  skipSpace
 } from '../json/syntax.js'
 
 /**
@@ -98,14 +96,14 @@ class MediaSpan {
 /** Whether the string whose text starts at `start` opens like base64 or a data URL of media. */
 export function opensLikeMedia(body: Buffer, start: number): boolean {
   // Most text has a space sooner than a data URL may, and is turned down without making a string.
-  for (let at = start; at < start + SHORTEST_TYPE_END; at++) if (body[at] === SPACE) return false
+  for (let at = start; at < start + SHORTEST_TYPE_END; at++) if (body[at] === Byte.Space) return false
   return MEDIA_HEAD.test(body.toString('latin1', start, start + HEAD_LENGTH).replace(/\\\//g, '/'))
 }
 
 /** Whether the text between `start` and `end` is a key that may be one of a file or an image, however it is escaped. */
 export function mayNameFile(body: Buffer, start: number, end: number): boolean {
   const colon = skipSpace(body, end + 1)
-  if (body[colon] !== COLON || body[skipSpace(body, colon + 1)] === START_OF_NULL) return false
+  if (body[colon] !== Byte.Colon || body[skipSpace(body, colon + 1)] === START_OF_NULL) return false
   return FILE_KEYS.find(body, start, end) !== undefined || hasBackslash(body, start, end)
 }
 
@@ -120,7 +118,7 @@ export function mediaOutline(
   if (json.bytes[start] === START_OF_NULL) return null
   const length = end - start - 2
   if (length < leastBytes || depth > MAX_DEPTH) return undefined
-  if (json.bytes[start] === QUOTE) {
+  if (json.bytes[start] === Byte.Quote) {
     return length >= LONG_STRING_BYTES && opensLikeMedia(json.bytes, start + 1)
       ? new MediaSpan(length)
       : undefined

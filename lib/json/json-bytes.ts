@@ -1,18 +1,11 @@
 import { KeyTable } from './key-table.js'
 import {
-  CLOSE_BRACE,
-  CLOSE_BRACKET,
+  Byte,
   closingQuote,
-  COLON,
-  COMMA,
   containerEnd,
   hasBackslash,
   type NestedStringListener,
-  OPEN_BRACE,
-  OPEN_BRACKET,
-  QUOTE,
   skipSpace,
-  SPACE,
   type StringListener,
   tryParse
 } from './syntax.js'
@@ -55,11 +48,11 @@ export class JsonBytes {
   }
 
   isObject(start: number): boolean {
-    return this.bytes[start] === OPEN_BRACE
+    return this.bytes[start] === Byte.OpenBrace
   }
 
   isArray(start: number): boolean {
-    return this.bytes[start] === OPEN_BRACKET
+    return this.bytes[start] === Byte.OpenBracket
   }
 
   /** Visits the root's members. False if the text is not one well-formed object. */
@@ -73,13 +66,13 @@ export class JsonBytes {
     const { bytes } = this
     if (!this.isObject(start)) return -1
     let at = skipSpace(bytes, start + 1)
-    if (bytes[at] === CLOSE_BRACE) return at + 1
-    while (bytes[at] === QUOTE && !this.#hasBadEscape) {
+    if (bytes[at] === Byte.CloseBrace) return at + 1
+    while (bytes[at] === Byte.Quote && !this.#hasBadEscape) {
       if (this.#membersLeft-- === 0) throw new TooManyMembers()
       const quote = closingQuote(bytes, at + 1)
       if (quote < 0) break
       const colon = skipSpace(bytes, quote + 1)
-      if (bytes[colon] !== COLON) break
+      if (bytes[colon] !== Byte.Colon) break
       const name = keys.find(bytes, at + 1, quote) ?? this.#escapedName(keys, at, quote + 1)
       if (start === this.root) this.rootKey = name
       const valueStart = skipSpace(bytes, colon + 1)
@@ -88,8 +81,8 @@ export class JsonBytes {
       if (name !== undefined) visit(name, valueStart, valueEnd)
       else if (quote - at < LONGEST_ESCAPED_KEY) onOtherKey?.(at + 1, quote)
       at = skipSpace(bytes, valueEnd)
-      if (bytes[at] === CLOSE_BRACE) return at + 1
-      if (bytes[at] !== COMMA) break
+      if (bytes[at] === Byte.CloseBrace) return at + 1
+      if (bytes[at] !== Byte.Comma) break
       at = skipSpace(bytes, at + 1)
     }
     return -1
@@ -104,13 +97,13 @@ export class JsonBytes {
       if (valueEnd < 0) return
       visit(valueStart, valueEnd)
       at = skipSpace(this.bytes, valueEnd)
-    } while (this.bytes[at] === COMMA)
+    } while (this.bytes[at] === Byte.Comma)
   }
 
   /** A string, number, boolean or null. An object or array comes back empty. */
   shallowValue(start: number, end: number): unknown {
     const { bytes } = this
-    if (bytes[start] === QUOTE) {
+    if (bytes[start] === Byte.Quote) {
       if (!hasBackslash(bytes, start, end)) return bytes.toString('utf8', start + 1, end - 1)
       const text = tryParse(bytes.toString('utf8', start, end))
       this.#hasBadEscape ||= text === undefined
@@ -137,7 +130,7 @@ export class JsonBytes {
   /** The position after the value at `start`, or -1 if it is malformed. */
   valueEnd(start: number): number {
     const { bytes } = this
-    if (bytes[start] === QUOTE) {
+    if (bytes[start] === Byte.Quote) {
       const quote = closingQuote(bytes, start + 1)
       return quote < 0 ? -1 : quote + 1
     }
@@ -145,7 +138,8 @@ export class JsonBytes {
     let end = start
     for (; end < bytes.length; end++) {
       const byte = bytes[end]!
-      if (byte <= SPACE || byte === COMMA || byte === CLOSE_BRACE || byte === CLOSE_BRACKET) break
+      if (byte <= Byte.Space || byte === Byte.Comma || byte === Byte.CloseBrace || byte === Byte.CloseBracket)
+        break
     }
     return end === start || this.#bareValue(start, end) === undefined ? -1 : end
   }

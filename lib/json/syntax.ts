@@ -1,21 +1,24 @@
 import { skipEscapedQuotes } from './words.js'
 
-export const LF = 0x0a
-export const CR = 0x0d
-export const SPACE = 0x20
-export const QUOTE = 0x22
-const HASH = 0x23
-const APOSTROPHE = 0x27
-export const COMMA = 0x2c
-const SLASH = 0x2f
-export const COLON = 0x3a
-export const OPEN_BRACKET = 0x5b
-export const BACKSLASH = 0x5c
-export const CLOSE_BRACKET = 0x5d
-export const OPEN_BRACE = 0x7b
-export const CLOSE_BRACE = 0x7d
+/** A `const enum`, so that the compiler writes in the numbers. V8 loads an exported constant at every use. */
+export const enum Byte {
+  LF = 0x0a,
+  CR = 0x0d,
+  Space = 0x20,
+  Quote = 0x22,
+  Hash = 0x23,
+  Apostrophe = 0x27,
+  Comma = 0x2c,
+  Slash = 0x2f,
+  Colon = 0x3a,
+  OpenBracket = 0x5b,
+  Backslash = 0x5c,
+  CloseBracket = 0x5d,
+  OpenBrace = 0x7b,
+  CloseBrace = 0x7d
+}
 
-const PREAMBLE = new Set([SPACE, 0x09, LF, CR, 0xef, 0xbb, 0xbf])
+const PREAMBLE = new Set([Byte.Space, 0x09, Byte.LF, Byte.CR, 0xef, 0xbb, 0xbf])
 
 /** Strings this long may be media. */
 export const LONG_STRING_BYTES = 256
@@ -43,7 +46,7 @@ export function tryParse(text: string): unknown {
 
 export function skipSpace(bytes: Buffer, from: number): number {
   let at = from
-  while (at < bytes.length && bytes[at]! <= SPACE) at++
+  while (at < bytes.length && bytes[at]! <= Byte.Space) at++
   return at
 }
 
@@ -55,7 +58,7 @@ export function skipPreamble(bytes: Buffer): number {
 }
 
 export function hasBackslash(bytes: Buffer, start: number, end: number): boolean {
-  for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH) return true
+  for (let at = start; at < end; at++) if (bytes[at] === Byte.Backslash) return true
   return false
 }
 
@@ -76,7 +79,7 @@ export function indexOfByte(bytes: Buffer, byte: number, from: number): number {
 /** Whether an odd number of backslashes lies just before `at`, looking no further back than `from`. */
 export function isEscaped(bytes: Buffer, from: number, at: number): boolean {
   let first = at
-  while (first > from && bytes[first - 1] === BACKSLASH) first--
+  while (first > from && bytes[first - 1] === Byte.Backslash) first--
   return (at - first) % 2 === 1
 }
 
@@ -86,8 +89,8 @@ export function closingQuote(bytes: Buffer, from: number): number {
   let at = from
   for (; at < stop; at++) {
     const byte = bytes[at]
-    if (byte === QUOTE) return at
-    if (byte === BACKSLASH) at++
+    if (byte === Byte.Quote) return at
+    if (byte === Byte.Backslash) at++
   }
   return searchClosingQuote(bytes, at)
 }
@@ -95,10 +98,10 @@ export function closingQuote(bytes: Buffer, from: number): number {
 /** Searches from quote to quote, except where they are as dense as in JSON that a string holds. */
 function searchClosingQuote(bytes: Buffer, from: number): number {
   for (let at = from, countedFrom = from, quotes = 0; ;) {
-    const quote = indexOfByte(bytes, QUOTE, at)
-    if (quote < 0 || bytes[quote - 1] !== BACKSLASH) return quote
+    const quote = indexOfByte(bytes, Byte.Quote, at)
+    if (quote < 0 || bytes[quote - 1] !== Byte.Backslash) return quote
     // Nearly always the backslash stands alone.
-    if (bytes[quote - 2] === BACKSLASH && !isEscaped(bytes, from, quote)) return quote
+    if (bytes[quote - 2] === Byte.Backslash && !isEscaped(bytes, from, quote)) return quote
     at = quote + 1
     if (++quotes < DENSE_QUOTES) continue
     if (at - countedFrom < DENSE_BYTES)
@@ -118,16 +121,16 @@ export function containerEnd(bytes: Buffer, start: number, onString?: NestedStri
   let part = start
   for (let at = start; at < length; at++) {
     const byte = bytes[at]
-    if (byte === QUOTE) {
+    if (byte === Byte.Quote) {
       const quote = closingQuote(bytes, at + 1)
       if (quote < 0) return -1
       onString?.(at + 1, quote, depth === 1 ? at : part)
       at = quote
-    } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+    } else if (byte === Byte.OpenBrace || byte === Byte.OpenBracket) {
       if (depth++ === 1) part = at
-    } else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) {
+    } else if (byte === Byte.CloseBrace || byte === Byte.CloseBracket) {
       if (--depth === 0) return at + 1
-    } else if (byte === APOSTROPHE || byte === SLASH || byte === HASH) {
+    } else if (byte === Byte.Apostrophe || byte === Byte.Slash || byte === Byte.Hash) {
       // To a lenient parser these open a string or a comment, in which a quote would put us out of step.
       return -1
     }

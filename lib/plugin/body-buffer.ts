@@ -2,7 +2,7 @@ import { IncomingMessage } from 'node:http'
 import type { Readable } from 'node:stream'
 import type { Clock } from '../clock.js'
 import type { BodyLimits } from '../config/token-limit.js'
-import { OPEN_BRACE, skipPreamble } from '../json/syntax.js'
+import { Byte, skipPreamble } from '../json/syntax.js'
 import { toBuffer } from './pieces.js'
 import { hastenScavenge } from './scavenge.js'
 
@@ -33,7 +33,7 @@ function ignore(): void {}
 /** Undefined while only a preamble has been seen. */
 export function startsJsonObject(chunk: Buffer): boolean | undefined {
   const start = skipPreamble(chunk)
-  return start === chunk.length ? undefined : chunk[start] === OPEN_BRACE
+  return start === chunk.length ? undefined : chunk[start] === Byte.OpenBrace
 }
 
 /** Whether the bytes open as JSON does in UTF-16 or UTF-32: with a byte order mark or a zero. */

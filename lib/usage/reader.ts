@@ -1,5 +1,5 @@
 import { briefJoiner } from '../joiner.js'
-import { OPEN_BRACE, OPEN_BRACKET, skipPreamble } from '../json/syntax.js'
+import { Byte, skipPreamble } from '../json/syntax.js'
 import { AwsEventStreamFraming } from './framing/aws-event-stream.js'
 import { GOOGLE_ARRAY, NDJSON, opensGoogleArray, opensNdjson } from './framing/delimited.js'
 import { EventFraming } from './framing/events.js'
@@ -32,11 +32,11 @@ function framingOf(bytes: Buffer, tally: Tally, isLabelledStream: () => boolean)
   switch (bytes[start]) {
     case undefined:
       return undefined
-    case OPEN_BRACKET:
+    case Byte.OpenBracket:
       return opensGoogleArray(bytes)
         ? new EventFraming(tally, GOOGLE_ARRAY)
         : new JsonFraming(tally, { isArray: true })
-    case OPEN_BRACE:
+    case Byte.OpenBrace:
       return opensNdjson(bytes, start)
         ? new EventFraming(tally, NDJSON)
         : new JsonFraming(tally, { isArray: false })

@@ -1,4 +1,4 @@
-import { CR, isObject, LF, tryParse } from '../json/syntax.js'
+import { Byte, isObject, tryParse } from '../json/syntax.js'
 import { endsEvent, eventStart } from './framing/sse.js'
 
 /** A usage event is well under 2 KB. A longer event is never held back or removed. */
@@ -38,7 +38,7 @@ function eventEnd(bytes: Buffer, from: number, before: number | undefined): numb
 
 function afterLineEnds(bytes: Buffer, from: number): number {
   let at = from
-  while (bytes[at] === LF || bytes[at] === CR) at++
+  while (bytes[at] === Byte.LF || bytes[at] === Byte.CR) at++
   return at
 }
 
@@ -64,7 +64,7 @@ export class UsageEventFilter {
     if (this.#isPassing) {
       floor = eventEnd(bytes, 0, before)
       if (floor < 0) return chunk
-    } else if (this.#endedOnRemoval && before === CR && bytes[0] === LF) {
+    } else if (this.#endedOnRemoval && before === Byte.CR && bytes[0] === Byte.LF) {
       // This LF completes the CRLF that ended the removed event.
       keptFrom = 1
     }
@@ -79,7 +79,7 @@ export class UsageEventFilter {
       if (end - start <= MAX_EVENT_BYTES && isUsageOnly(bytes.subarray(start, end))) {
         kept ??= []
         kept.push(bytes.subarray(keptFrom, start))
-        keptFrom = bytes[end - 1] === CR && bytes[end] === LF ? end + 1 : end
+        keptFrom = bytes[end - 1] === Byte.CR && bytes[end] === Byte.LF ? end + 1 : end
       }
       marker = bytes.indexOf(MARKER, floor)
     }

@@ -1,5 +1,5 @@
 import { briefJoiner } from '../../joiner.js'
-import { LF, SPACE } from '../../json/syntax.js'
+import { Byte } from '../../json/syntax.js'
 import type { Tally } from '../tally.js'
 import { NDJSON } from './delimited.js'
 import { EventFraming } from './events.js'
@@ -90,7 +90,8 @@ function pack(bytes: Buffer, text: string, start: number, end: number, to: numbe
     bytes.copyWithin(to, start, end)
     lineEnd += end - start
   }
-  bytes[lineEnd] = LF
-  for (let at = bytes.indexOf(LF, to); at < lineEnd; at++) if (bytes[at] === LF) bytes[at] = SPACE
+  bytes[lineEnd] = Byte.LF
+  for (let at = bytes.indexOf(Byte.LF, to); at < lineEnd; at++)
+    if (bytes[at] === Byte.LF) bytes[at] = Byte.Space
   return lineEnd + 1
 }

@@ -1,4 +1,4 @@
-import { CLOSE_BRACE, CR, LF, OPEN_BRACE } from '../../json/syntax.js'
+import { Byte } from '../../json/syntax.js'
 import type { EventSyntax } from './events.js'
 
 /** Events that each end in `terminator`. It has a line feed in it, which no JSON string can have. */
@@ -25,9 +25,11 @@ export const NDJSON = endingIn('\n')
 
 /** Whether the first line is a whole object, and no part of a larger one can follow. */
 export function opensNdjson(bytes: Buffer, start: number): boolean {
-  const lf = bytes.indexOf(LF, start)
+  const lf = bytes.indexOf(Byte.LF, start)
   return (
-    lf > 0 && bytes[lf + 1] === OPEN_BRACE && bytes[bytes[lf - 1] === CR ? lf - 2 : lf - 1] === CLOSE_BRACE
+    lf > 0 &&
+    bytes[lf + 1] === Byte.OpenBrace &&
+    bytes[bytes[lf - 1] === Byte.CR ? lf - 2 : lf - 1] === Byte.CloseBrace
   )
 }
 

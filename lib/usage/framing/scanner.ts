@@ -1,16 +1,10 @@
 import {
-  CLOSE_BRACE,
+  Byte,
   closingQuote,
-  COLON,
-  COMMA,
   indexOfByte,
   isEscaped,
   isObject,
   type JsonObject,
-  OPEN_BRACE,
-  OPEN_BRACKET,
-  QUOTE,
-  SPACE,
   tryParse
 } from '../../json/syntax.js'
 import { reportOf } from '../normalize.js'
@@ -84,10 +78,10 @@ export class Scanner {
 
     for (; at < end; at++) {
       const byte = bytes[at]!
-      if (byte <= SPACE) continue
+      if (byte <= Byte.Space) continue
       if (this.#key && this.#startValue(this.#key, byte)) captureStart = at
 
-      if (byte === QUOTE) {
+      if (byte === Byte.Quote) {
         const quote = closingQuote(bytes, at + 1)
         if (quote < 0) {
           this.#suspendString(bytes, at + 1)
@@ -96,17 +90,17 @@ export class Scanner {
         this.#endString(bytes, at + 1, quote, quote - at - 1)
         at = quote
         runEnd = at + LONG_RUN_BYTES
-      } else if (byte === COLON) {
+      } else if (byte === Byte.Colon) {
         this.#endKey()
-      } else if (byte === OPEN_BRACE) {
+      } else if (byte === Byte.OpenBrace) {
         this.#open()
-      } else if (byte === COMMA || byte === CLOSE_BRACE) {
+      } else if (byte === Byte.Comma || byte === Byte.CloseBrace) {
         if (this.#capture?.depth === this.#depth) this.#endCapture(bytes.toString('latin1', captureStart, at))
-        if (byte === CLOSE_BRACE) this.#close()
+        if (byte === Byte.CloseBrace) this.#close()
         else if (at > runEnd && !this.#capture) {
-          if (nextQuote < at) nextQuote = indexOrEnd(bytes, QUOTE, at)
-          if (nextOpen < at) nextOpen = indexOrEnd(bytes, OPEN_BRACE, at)
-          if (nextClose < at) nextClose = indexOrEnd(bytes, CLOSE_BRACE, at)
+          if (nextQuote < at) nextQuote = indexOrEnd(bytes, Byte.Quote, at)
+          if (nextOpen < at) nextOpen = indexOrEnd(bytes, Byte.OpenBrace, at)
+          if (nextClose < at) nextClose = indexOrEnd(bytes, Byte.CloseBrace, at)
           at = Math.min(nextQuote, nextOpen, nextClose) - 1
           runEnd = at + LONG_RUN_BYTES
         }
@@ -192,21 +186,21 @@ export class Scanner {
 
   /** Looks at the first byte of a known key's value. True if the value is to be collected. */
   #startValue(key: Word, byte: number): boolean {
-    if (byte === QUOTE) return false
+    if (byte === Byte.Quote) return false
     const place = this.#place
     const depth = this.#depth
     this.#key = undefined
-    if (byte !== OPEN_BRACE) this.#place = undefined
+    if (byte !== Byte.OpenBrace) this.#place = undefined
 
-    if (this.#mutedDepth === 0 && (byte === OPEN_BRACE || byte === OPEN_BRACKET)) {
+    if (this.#mutedDepth === 0 && (byte === Byte.OpenBrace || byte === Byte.OpenBracket)) {
       if (key.isEcho || key.isArguments) this.#mutedDepth = depth
-      if (key.isArguments && byte === OPEN_BRACE) this.#arguments = key
+      if (key.isArguments && byte === Byte.OpenBrace) this.#arguments = key
     }
     if (!place) return false
-    if (place.isArray && byte === OPEN_BRACKET) this.#elementPlace = place
+    if (place.isArray && byte === Byte.OpenBracket) this.#elementPlace = place
     if (place.holds === 'finish' && byte === LETTER_T) this.#found().hasFinished = true
     const holdsUsage = place.holds === 'usage' || place.holds === 'opening usage'
-    if (!holdsUsage || (byte !== OPEN_BRACE && byte > DIGIT_NINE)) return false
+    if (!holdsUsage || (byte !== Byte.OpenBrace && byte > DIGIT_NINE)) return false
     this.#capture = { key, place, depth, text: '' }
     this.#place = undefined
     return true

@@ -1,13 +1,4 @@
-import {
-  closingQuote,
-  COLON,
-  containerEnd,
-  hasBackslash,
-  OPEN_BRACE,
-  OPEN_BRACKET,
-  QUOTE,
-  SPACE
-} from '../../json/syntax.js'
+import { Byte, closingQuote, containerEnd, hasBackslash } from '../../json/syntax.js'
 import type { Tally } from '../tally.js'
 import { isAudio, LANDMARK, type Word, WORDS } from '../vocabulary.js'
 
@@ -37,7 +28,7 @@ function isDigit(byte: number | undefined): boolean {
 
 function quoteBefore(bytes: Buffer, at: number): number {
   let quote = at - 1
-  while (quote >= 0 && bytes[quote] !== QUOTE) quote--
+  while (quote >= 0 && bytes[quote] !== Byte.Quote) quote--
   return quote
 }
 
@@ -51,8 +42,8 @@ function keyBefore(bytes: Buffer, valueStart: number): Word | undefined {
 function isInIgnoredString(bytes: Buffer, gap: Gap, at: number): boolean {
   if (at > gap.ignoredStart && at <= gap.ignoredEnd) return true
   const quote = quoteBefore(bytes, at)
-  const colon = bytes[quote - 1] === SPACE ? quote - 2 : quote - 1
-  if (bytes[colon] !== COLON || bytes[colon - 1] !== QUOTE || keyBefore(bytes, quote)) return false
+  const colon = bytes[quote - 1] === Byte.Space ? quote - 2 : quote - 1
+  if (bytes[colon] !== Byte.Colon || bytes[colon - 1] !== Byte.Quote || keyBefore(bytes, quote)) return false
   const end = closingQuote(bytes, quote + 1)
   if (end < at || hasBackslash(bytes, quote, end)) return false
   gap.ignoredStart = quote
@@ -130,20 +121,20 @@ export function skim(bytes: Buffer, tally: Tally): Skimmed {
   while (LANDMARK.test(text)) {
     let at = LANDMARK.lastIndex - 1
     const byte = bytes[at]
-    if (byte !== QUOTE && byte !== OPEN_BRACE && byte !== OPEN_BRACKET) {
+    if (byte !== Byte.Quote && byte !== Byte.OpenBrace && byte !== Byte.OpenBracket) {
       markers.push(at)
       hasMarker = true
       continue
     }
 
     const key = keyBefore(bytes, at)!
-    if (byte !== QUOTE) {
+    if (byte !== Byte.Quote) {
       // After one that never closes, looking for the end of each later one would take quadratic time.
       const end: number = isBroken ? -1 : containerEnd(bytes, at)
       isBroken = end < 0
       gapStart = -1
       if (isBroken) continue
-      if (key.isArguments && byte === OPEN_BRACE && tally.addText(key, end - at)) lastText = at
+      if (key.isArguments && byte === Byte.OpenBrace && tally.addText(key, end - at)) lastText = at
       LANDMARK.lastIndex = end
       continue
     }

@@ -1,4 +1,4 @@
-import { CR, LF } from '../../json/syntax.js'
+import { Byte } from '../../json/syntax.js'
 import type { EventSyntax, Feeder } from './events.js'
 import type { Scanner } from './scanner.js'
 
@@ -10,14 +10,16 @@ const SHORT_LINE_BYTES = 64
 
 /** Whether `byte` ends an empty line, and so an event. Lines end in LF, CRLF or CR. */
 export function endsEvent(previous: number | undefined, byte: number | undefined): boolean {
-  return byte === LF ? previous === LF : byte === CR && (previous === LF || previous === CR)
+  return byte === Byte.LF
+    ? previous === Byte.LF
+    : byte === Byte.CR && (previous === Byte.LF || previous === Byte.CR)
 }
 
 /** The start of the event that holds `at`, no earlier than `floor`. */
 export function eventStart(bytes: Buffer, at: number, floor: number): number {
   for (let last = lineBreakBefore(bytes, at); last > floor; last = lineBreakBefore(bytes, last)) {
     if (!endsEvent(bytes[last - 1], bytes[last])) continue
-    if (bytes[last] === LF || bytes[last + 1] !== LF) return last + 1
+    if (bytes[last] === Byte.LF || bytes[last + 1] !== Byte.LF) return last + 1
     if (last + 1 < at) return last + 2
   }
   return floor
@@ -25,31 +27,31 @@ export function eventStart(bytes: Buffer, at: number, floor: number): number {
 
 function lineBreakBefore(bytes: Buffer, before: number): number {
   const stop = Math.max(before - SHORT_LINE_BYTES, 0)
-  for (let at = before - 1; at >= stop; at--) if (bytes[at] === LF || bytes[at] === CR) return at
-  const lf = bytes.lastIndexOf(LF, stop)
-  return lf + 1 + bytes.subarray(lf + 1, stop).lastIndexOf(CR)
+  for (let at = before - 1; at >= stop; at--) if (bytes[at] === Byte.LF || bytes[at] === Byte.CR) return at
+  const lf = bytes.lastIndexOf(Byte.LF, stop)
+  return lf + 1 + bytes.subarray(lf + 1, stop).lastIndexOf(Byte.CR)
 }
 
 function lineEnd(bytes: Buffer, from: number): number {
   const stop = Math.min(from + SHORT_LINE_BYTES, bytes.length)
-  for (let at = from; at < stop; at++) if (bytes[at] === LF || bytes[at] === CR) return at
-  const lf = bytes.indexOf(LF, stop)
+  for (let at = from; at < stop; at++) if (bytes[at] === Byte.LF || bytes[at] === Byte.CR) return at
+  const lf = bytes.indexOf(Byte.LF, stop)
   const line = bytes.subarray(stop, lf < 0 ? bytes.length : lf)
-  const cr = line.indexOf(CR)
+  const cr = line.indexOf(Byte.CR)
   return stop + (cr < 0 ? line.length : cr)
 }
 
 function feeder(scanner: Scanner, onClosingLine: () => void): Feeder {
   /** How much of `data:` the line has matched, or -1 on a line of another kind. */
   let matched = 0
-  let previous = LF
+  let previous = Byte.LF
   /** The line's data, while it is short enough to be the closing line. */
   let head = ''
   return (bytes, from) => {
     let at = from
     while (at < bytes.length) {
       const byte = bytes[at]!
-      if (byte === LF || byte === CR) {
+      if (byte === Byte.LF || byte === Byte.CR) {
         const isLast = endsEvent(previous, byte)
         previous = byte
         matched = 0

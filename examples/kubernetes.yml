@@ -1,5 +1,5 @@
 # Two replicas on one Valkey. You supply:
-# - an image with Node 20 or later and this package installed globally
+# - an image with Node 26 or later and this package installed globally
 # - a Secret named praxis-gateway with the keys VALKEY_URL, UPSTREAM_API_KEY, SEARCH_TEAM_KEY and PRAXIS_ADMIN_TOKEN
 apiVersion: v1
 kind: ConfigMap

@@ -1,11 +1,8 @@
 // Compiles the TypeScript, copies the files that it loads at run time, and emits the JSON Schemas.
-import { execFileSync } from 'node:child_process'
+import { execSync } from 'node:child_process'
 import { chmodSync, cpSync } from 'node:fs'
-import { createRequire } from 'node:module'
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc')
-
-execFileSync(process.execPath, [tsc], { stdio: 'inherit' })
+execSync('tsc', { stdio: 'inherit' })
 cpSync('lib', 'dist/lib', { recursive: true, filter: (path) => !path.endsWith('.ts') })
 chmodSync('dist/lib/gateway/bin.js', 0o755)
 await import('./emit-schemas.js')

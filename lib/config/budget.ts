@@ -144,7 +144,9 @@ function readAlgorithm(written: BudgetFields, unit: Unit, place: Place): Algorit
 function readTimeZone(timeZone: string | undefined, place: Place): string {
   if (timeZone === undefined) return 'UTC'
   try {
-    return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone
+    const canonical = new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone
+    // Intl also knows names, such as SystemV/EST5, that Temporal cannot work out periods in.
+    return Temporal.Now.zonedDateTimeISO(canonical).timeZoneId
   } catch {
     place
       .at('timezone')

@@ -1,5 +1,3 @@
-import { createRequire } from 'node:module'
-import type * as polyfill from 'temporal-polyfill'
 import type { Period } from './ledger.js'
 
 /** From `startMs` up to, but not including, `endMs`. */
@@ -13,9 +11,6 @@ type DatePeriod = Exclude<Period, ClockPeriod>
 
 const LENGTH_MS = { second: 1000, minute: 60_000, hour: 3_600_000, day: 86_400_000, week: 604_800_000 }
 const A_MONDAY_MS = Date.UTC(1969, 11, 29)
-
-const require = createRequire(import.meta.url)
-let temporal: typeof polyfill.Temporal | undefined
 
 /** The period that contains an instant, on the clocks of an IANA time zone. Weeks start on Monday. */
 export function periodAround(period: Period, timeZone: string, wallMs: number): Span {
@@ -70,7 +65,6 @@ function nextChangeMs(timeZone: string, wallMs: number): number {
   return zoned(timeZone, wallMs).getTimeZoneTransition('next')!.epochMilliseconds
 }
 
-function zoned(timeZone: string, wallMs: number): polyfill.Temporal.ZonedDateTime {
-  temporal ??= (require('temporal-polyfill') as typeof polyfill).Temporal
-  return temporal.Instant.fromEpochMilliseconds(Math.floor(wallMs)).toZonedDateTimeISO(timeZone)
+function zoned(timeZone: string, wallMs: number): Temporal.ZonedDateTime {
+  return Temporal.Instant.fromEpochMilliseconds(Math.floor(wallMs)).toZonedDateTimeISO(timeZone)
 }

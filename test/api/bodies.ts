@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 
 const value = fc.oneof(fc.integer({ min: -2, max: 300 }), fc.boolean(), fc.jsonValue({ maxDepth: 2 }))
 const objectOf = (names, values) =>

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import {
   parsedWithIncludeUsage,
@@ -72,7 +72,7 @@ const api = fc.constantFrom(
 const parse = (bytes) => bytes && JSON.parse(bytes.toString())
 
 t.test('editing the bytes is the same as editing a parsed copy, and has its effect', async () => {
-  fc.assert(
+  await fc.assert(
     fc.property(spelt(bodies), api, (bytes, name) => {
       const body = parse(bytes)
       const included = withIncludeUsage(bytes)
@@ -90,7 +90,7 @@ t.test('editing the bytes is the same as editing a parsed copy, and has its effe
 t.test('a damaged body that still has facts is edited to effect', async () => {
   const sample =
     '{"max_tokens":900,"stream_options":{"include_usage":false},"options":{"num_predict":99},"a":[{"b":"c"}]}'
-  fc.assert(
+  await fc.assert(
     fc.property(damaged([Buffer.from(sample)]), (bytes) => {
       const included = withIncludeUsage(bytes)
       const capped = withOutputCap(bytes, 'ollama', 50)

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { parsedBodyFacts, readBodyFacts } from '../../lib/api/body-facts.js'
 import { damaged, runs } from '../json/fuzz.js'
@@ -217,7 +217,7 @@ t.test('a parsed body of unknown size is measured', async (t) => {
 })
 
 t.test('the facts of the bytes are those of what JSON.parse makes of them', async () => {
-  fc.assert(
+  await fc.assert(
     fc.property(spelt(bodies), (bytes) => {
       assert.deepEqual(readBodyFacts(bytes), parsedBodyFacts(JSON.parse(bytes.toString()), bytes.length))
     }),
@@ -245,7 +245,7 @@ t.test('media and files are found in whichever messages have them', async () => 
     content
   )
   const keys = fc.constantFrom('messages', 'input', 'images', 'tools', 'unknown')
-  fc.assert(
+  await fc.assert(
     fc.property(spelt(fc.dictionary(keys, fc.oneof(fc.array(item, { maxLength: 5 }), content))), (bytes) => {
       assert.deepEqual(readBodyFacts(bytes), parsedBodyFacts(JSON.parse(bytes.toString()), bytes.length))
     }),
@@ -256,7 +256,7 @@ t.test('media and files are found in whichever messages have them', async () => 
 t.test('a damaged body gives no crash, and has facts whenever it still parses', async () => {
   const source = { type: 'base64', data: data.slice(0, 300) }
   const sample = { model: 'm', max_tokens: 50, n: 2, options: { num_predict: 9 }, ...message({ source }) }
-  fc.assert(
+  await fc.assert(
     fc.property(damaged([Buffer.from(JSON.stringify(sample))]), (bytes) => {
       const facts = readBodyFacts(bytes)
       if (!facts) return assert.throws(() => assert.equal(JSON.parse(bytes.toString()).constructor, Object))

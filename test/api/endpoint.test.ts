@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { describeEndpoint, normalizePath } from '../../lib/api/endpoint.js'
 import { runs } from '../json/fuzz.js'
@@ -144,7 +144,7 @@ for (const [kind, calls] of Object.entries(KINDS)) {
 
 t.test('any URL gets a path without dot segments or doubled slashes, and a description', async () => {
   const unit = fc.constantFrom(...'/.%?#;:\\a', '..', '%2F', '%2e', '%ff', '/files', '/model/', '/invoke')
-  fc.assert(
+  await fc.assert(
     fc.property(fc.string({ unit, size: 'medium' }), (url) => {
       const path = normalizePath(url)
       assert.match(path, /^\//)

@@ -35,5 +35,5 @@ t.test('a memory-only plugin loads no Redis client, CEL, prices or YAML', async 
     env: { SCRIPT: script }
   })
   t.match(loaded, 'node_modules/prom-client/')
-  t.notMatch(loaded, /node_modules\/(ioredis|@marcbachmann|@pydantic|yaml|temporal-polyfill)\//)
+  t.notMatch(loaded, /node_modules\/(ioredis|@marcbachmann|@pydantic|yaml)\//)
 })

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { inPieces } from '../support/provider-fixtures.js'
 import { sends, startProxy, tokenFilter } from '../support/proxy.js'
@@ -32,7 +32,7 @@ t.test('every case gives its five counts: whole, in random pieces and compressed
   t.ok(cases.length > 0)
   const { post, upstream, records } = await startProxy(t, { filters })
   for (const [seed, entry] of cases.entries()) {
-    const sizes = fc.sample(fc.integer({ min: 1, max: Math.ceil(entry.bytes.length / 10) }), {
+    const sizes = await fc.sample(fc.integer({ min: 1, max: Math.ceil(entry.bytes.length / 10) }), {
       seed,
       numRuns: 20
     })

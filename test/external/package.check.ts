@@ -86,7 +86,7 @@ for (const [source, specifier] of Object.entries({ tarball, 'git URL': `git+file
     t.equal(await shell('node required.cjs', { cwd }), '7 function', 'require works')
     t.match(await shell('npx praxis-gateway --version', { cwd }), /\d+\.\d+\.\d+/)
 
-    await shell('npm install typescript@5 @types/node@20 @types/ws', { cwd })
+    await shell('npm install typescript @types/node@26 @types/ws', { cwd })
     await t.resolves(
       shell('npx tsc --noEmit --strict --module nodenext typed.mts', { cwd }),
       'strict TypeScript'

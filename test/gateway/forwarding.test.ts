@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import http from 'node:http'
-import https from 'node:https'
+import http2 from 'node:http2'
 import t from 'tap'
 import { startUpstream } from '../support/proxy.js'
 import { freePort } from '../support/valkey.js'
@@ -141,20 +141,30 @@ t.test('silence past read_timeout gives 504, before the headers or after them', 
   }
 })
 
-t.test("an upstream's certificate is checked unless tls_verify is false", async (t) => {
+/** Offers HTTP/2 as well, as providers do. */
+async function startSelfSigned(t, answer) {
   const { file } = await tempFile(t, '')
   const request = '-x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost'.split(
     ' '
   )
   execFileSync('openssl', ['req', ...request, '-keyout', `${file}.key`, '-out', file], { stdio: 'ignore' })
-  const server = https.createServer(
-    { key: readFileSync(`${file}.key`), cert: readFileSync(file) },
-    ({ socket }, response) => response.end(socket.servername)
+  const server = http2.createSecureServer(
+    { key: readFileSync(`${file}.key`), cert: readFileSync(file), allowHTTP1: true },
+    (request, response) => response.end(answer(request))
   )
   await once(server.listen(0, 'localhost'), 'listening')
-  t.teardown(() => server.close().closeAllConnections())
+  t.teardown(() => void server.close())
+  return `https://localhost:${server.address().port}`
+}
 
-  const url = `https://localhost:${server.address().port}`
+t.test('an upstream that offers HTTP/2 is spoken to in HTTP/1.1', async (t) => {
+  const url = await startSelfSigned(t, ({ httpVersion }) => httpVersion)
+  const gateway = await serve(t, kong({ services: [{ url, tls_verify: false, routes: [{ paths: ['/'] }] }] }))
+  t.match(await gateway.get('/'), { status: 200, text: '1.1' })
+})
+
+t.test("an upstream's certificate is checked unless tls_verify is false", async (t) => {
+  const url = await startSelfSigned(t, ({ socket }) => socket.servername)
   const services = [
     { url, routes: [{ paths: ['/checked'] }] },
     { url, tls_verify: false, routes: [{ paths: ['/trusted'], preserve_host: true }] }

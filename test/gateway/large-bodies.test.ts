@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import http from 'node:http'
 import { buffer } from 'node:stream/consumers'
 import { gzipSync } from 'node:zlib'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { Registry } from 'prom-client'
 import t from 'tap'
 import { createGateway } from '../../lib/gateway/index.js'
@@ -23,9 +23,8 @@ t.test('bodies of any size, sent at once, each arrive as they were', async (t) =
     stream: fc.boolean(),
     framing: fc.constantFrom({}, { 'transfer-encoding': 'chunked' }, { 'content-encoding': 'gzip' })
   })
-  for (const [round, calls] of fc
-    .sample(fc.array(call, { minLength: 6 }), { seed: 7, numRuns: 4 })
-    .entries()) {
+  const rounds = await fc.sample(fc.array(call, { minLength: 6 }), { seed: 7, numRuns: 4 })
+  for (const [round, calls] of rounds.entries()) {
     const expected = await Promise.all(
       calls.map(async ({ length, stream, framing }, n) => {
         const text = promptOf(String.fromCharCode(97 + n + round), length, { stream })

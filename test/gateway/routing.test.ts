@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { routingPath } from '../../lib/gateway/serve/request-path.js'
 import { kong, serve, tokenPlugin } from './support.js'
@@ -143,7 +143,7 @@ t.test("TRACE, which would echo the provider's key, is never forwarded", async (
 
 t.test("the router's path is one that a URL parser leaves alone", async (t) => {
   const piece = fc.constantFrom('/', '/', '.', '..', 'a', '%2e', '%2F', '%41', '%2541', ';')
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(piece, { maxLength: 12 }), (pieces) => {
       const path = routingPath(`/${pieces.join('')}`)
       return routingPath(path) === path && new URL(path, 'http://gateway.test').pathname === path

@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 
 /** Settings for a seeded property. FUZZ_FACTOR multiplies the runs for a longer search. */
 export function runs(count: number): { seed: number; numRuns: number } {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { JsonBytes, keysNamed } from '../../lib/json/json-bytes.js'
 import { closingQuote } from '../../lib/json/syntax.js'
@@ -18,7 +18,7 @@ t.test('a string ends at its closing quote, however its escapes fall', async () 
     '"'.repeat(9),
     '"'.repeat(300)
   )
-  fc.assert(
+  await fc.assert(
     fc.property(fc.string({ unit, size: 'medium' }), fc.nat(40), (text, offset) => {
       // At any place in a larger buffer, with a quote after it that must not be seen.
       const quoted = Buffer.from(`${'\\'.repeat(offset)}${JSON.stringify(text)}"`).subarray(offset, -1)
@@ -46,7 +46,7 @@ t.test(
 t.test('the end of a string is not lost among escapes, or behind bytes that are not UTF-8', async () => {
   const text = fc.string({ unit: fc.constantFrom('\\"', '\\n', 'a', '\xa2', '\xdc'), size: 'medium' })
   const ending = fc.constantFrom('', '\\\\', '\\"', '\xdc')
-  fc.assert(
+  await fc.assert(
     fc.property(text, ending, text, (inside, last, after) => {
       const string = `"${'\\"'.repeat(20)}${inside}${last}`
       const bytes = Buffer.from(`${string}"${after}${' '.repeat(40)}"`, 'latin1')
@@ -59,7 +59,7 @@ t.test('the end of a string is not lost among escapes, or behind bytes that are 
 t.test('the members that are visited are those that JSON.parse finds', async () => {
   const wanted = ['a', 'ab', 'ba', 'é', 'q"']
   const objects = fc.dictionary(fc.oneof(fc.constantFrom(...wanted), fc.string()), fc.jsonValue())
-  fc.assert(
+  await fc.assert(
     fc.property(objects, fc.nat(2), (object, indent) => {
       const text = JSON.stringify(object, null, indent)
       const json = new JsonBytes(Buffer.from(text))

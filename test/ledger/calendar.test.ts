@@ -1,18 +1,7 @@
 import assert from 'node:assert/strict'
-import { createRequire } from 'node:module'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { periodAround } from '../../lib/ledger/calendar.js'
-
-const isLibraryLoaded = () =>
-  Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes('temporal-polyfill'))
-
-t.test('the time zone library loads only for a zone other than UTC', async (t) => {
-  periodAround('month', 'UTC', Date.UTC(2030, 0))
-  t.equal(isLibraryLoaded(), false)
-  periodAround('month', 'Europe/Berlin', Date.UTC(2030, 0))
-  t.equal(isLibraryLoaded(), true)
-})
 
 // prettier-ignore
 const PERIODS = [
@@ -44,7 +33,7 @@ for (const [name, period, timeZone, start, end] of PERIODS) {
 }
 
 t.test('in any zone, a period holds its instant and starts where the local date turns', async (t) => {
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.constantFrom('UTC', ...Intl.supportedValuesOf('timeZone')),
     fc.constantFrom(['day', 'day'], ['week', 'weekday'], ['month', 'month'], ['year', 'year']),
     fc.integer({ min: Date.UTC(2020, 0), max: Date.UTC(2040, 0) }),

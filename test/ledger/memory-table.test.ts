@@ -1,6 +1,6 @@
 // What only large tables show: rows that move as others come and go, and cleaning in steps.
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { MemoryLedger } from '../../lib/ledger/memory/memory-ledger.js'
 import { manualClock } from '../support/clock.js'
@@ -21,7 +21,7 @@ t.test('thousands of keys keep their own usage and holds while others come and g
     actual: fc.constantFrom(0, 3, 9, undefined),
     thenMs: fc.constantFrom(0, SECOND, 20 * SECOND, 45 * SECOND, 70 * SECOND)
   })
-  const property = fc.asyncProperty(fc.array(wave, { minLength: 6, maxLength: 10 }), async (waves) => {
+  const property = fc.property(fc.array(wave, { minLength: 6, maxLength: 10 }), async (waves) => {
     const { ledger, clock, open } = memory()
     const account = open(slidingWindow(), { capacity: 1000 })
     const at = (i) => ({ ...account, key: `key-${i}` })

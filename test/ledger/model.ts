@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { calendar, concurrency, HOUR, slidingWindow, specOf, tokenBucket } from './fixture.js'
 import { referenceLedger } from './reference-ledger.js'
 
@@ -95,7 +95,7 @@ export function matchesReference(t, openLedger, { numRuns = 200, seed = 20300115
   return t.test('random calls get the same answers as from the reference ledger', async (t) => {
     const { ledger, clock } = await openLedger(t)
     let run = 0
-    const property = fc.asyncProperty(fc.tuple(budget, budget, budget), steps, async (budgets, steps) => {
+    const property = fc.property(fc.tuple(budget, budget, budget), steps, async (budgets, steps) => {
       // Each run starts on the hour with new budgets, so that a failure shrinks and replays.
       clock.advance(HOUR - (clock.wallNow() % HOUR))
       run++

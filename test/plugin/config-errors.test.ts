@@ -1,5 +1,5 @@
 import { Ajv } from 'ajv'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import praxisRateLimit, { ConfigError } from '../../lib/index.js'
 import { filterSchemas, pluginOptions, routeConfig } from '../../schemas/options.js'
@@ -79,10 +79,10 @@ const MISTAKES = [
   [rule({ algorithm: 'token_bucket', capacity: 5 }), 'refill_rate: is required with algorithm token_bucket'],
   [rule({ ...hourly, algorithm: 'token_bucket', refill_rate: 1 }), 'window: belongs to sliding_window'],
   [rule({ algorithm: 'token_bucket', capacity: 1e9, refill_rate: 0.5 }), 'at most 1e9 seconds'],
-  [
-    rule({ algorithm: 'calendar', capacity: 5, period: 'day', timezone: 'Berlin' }),
+  ...['Berlin', 'SystemV/EST5'].map((timezone) => [
+    rule({ algorithm: 'calendar', capacity: 5, period: 'day', timezone }),
     'expected an IANA time zone'
-  ],
+  ]),
   [rule({ algorithm: 'concurrency', capacity: 5, unit: 'tokens' }), 'concurrency counts requests'],
   [rule({ capacity: 5, budgets: [{ name: 'a', ...hourly }] }), 'capacity: cannot stand beside "budgets"'],
   [rule({ budgets: [0, 1].map(() => ({ name: 'a', ...hourly })) }), 'budgets[1].name: "a" is used twice'],
@@ -262,7 +262,7 @@ t.test('any value in any field gives a ConfigError or a working filter, never a 
       .tuple(fieldsOf(tokenSchema.properties.rules.items), value)
       .map(([field, junk]) => rule({ [field]: junk }))
   )
-  const property = fc.asyncProperty(blocks, async (block) => {
+  const property = fc.property(blocks, async (block) => {
     const error = await load({ filters: [block] })
     if (error && !(error instanceof ConfigError)) throw error
   })

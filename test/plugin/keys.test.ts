@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { send, startProxy, tokenFilter } from '../support/proxy.js'
 
@@ -77,7 +77,7 @@ t.test('parts cannot run together, short or long', async (t) => {
   const piece = fc.constantFrom('a', ':', ';', '=', '1', 'attribute:b=1:', 'x'.repeat(200))
   const value = fc.array(piece, { maxLength: 3 }).map((pieces) => pieces.join(''))
   const seen = new Set()
-  const property = fc.asyncProperty(value, value, async (a, b) => {
+  const property = fc.property(value, value, async (a, b) => {
     const expected = seen.has(JSON.stringify([a, b])) ? 429 : 200
     seen.add(JSON.stringify([a, b]))
     return (await statuses(facts({ a, b })))[0] === expected

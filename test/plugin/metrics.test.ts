@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { register } from 'prom-client'
 import t from 'tap'
 import { onEachBackend } from '../support/backends.js'
@@ -115,7 +115,7 @@ onEachBackend(t, (t, backend) => {
       output: fc.nat(900),
       max_tokens: fc.integer({ min: 1, max: 900 })
     })
-    for (const batch of fc.sample(fc.array(call, { minLength: 20, maxLength: 20 }), {
+    for (const batch of await fc.sample(fc.array(call, { minLength: 20, maxLength: 20 }), {
       seed: 5,
       numRuns: 15
     })) {

@@ -1,4 +1,4 @@
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import praxisRateLimit from '../../lib/index.js'
 import { manualClock } from '../support/clock.js'
@@ -64,7 +64,7 @@ t.test('every spelling of an address is one key', async (t) => {
 t.test('IPv6 addresses share a bucket exactly when they share the prefix', async (t) => {
   const text = (bits) => bits.toString(16).padStart(32, '0').match(/.{4}/g).join(':')
   const address = fc.bigInt({ min: 1n << 125n, max: (1n << 128n) - 1n })
-  const property = fc.asyncProperty(
+  const property = fc.property(
     address,
     fc.integer({ min: 1, max: 128 }),
     fc.nat(124),

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import zlib from 'node:zlib'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { FIXTURES, inPieces, openaiChat, openaiChatStream } from '../support/provider-fixtures.js'
 import { open, send, sends, startProxy, tokenFilter, until } from '../support/proxy.js'
@@ -55,7 +55,7 @@ t.test('no chunking, and no text in the output, changes the count', async (t) =>
     fc.string({ unit: 'grapheme' }),
     fc.constantFrom(JSON.stringify(decoy), `\n\ndata: ${JSON.stringify(decoy)}\n\n`)
   )
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.constantFrom(...Object.values(FIXTURES)),
     fc.array(text, { minLength: 1, maxLength: 5 }),
     fc.array(fc.integer({ min: 1, max: 400 }), { minLength: 2, maxLength: 6 }),

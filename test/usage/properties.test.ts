@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { damaged, pieceSizes, runs } from '../json/fuzz.js'
 import { FIXTURES, inPieces, sseEvent } from '../support/provider-fixtures.js'
@@ -50,7 +50,7 @@ const fixture = fc
   .map(([build, answer]) => build(answer))
 
 t.test('neither chunking, model output nor tool arguments change the count', async () => {
-  fc.assert(
+  await fc.assert(
     fc.property(fixture, pieceSizes, fc.boolean(), ({ chunks, headers, usage }, sizes, isEager) => {
       const reading = (isEager ? readEagerly : read)(inPieces(Buffer.concat(chunks), ...sizes), headers)
       assert.deepEqual([reading.usage, reading.final], [usage, true])
@@ -60,7 +60,7 @@ t.test('neither chunking, model output nor tool arguments change the count', asy
 })
 
 t.test('a cut response never shows a forged count', async () => {
-  fc.assert(
+  await fc.assert(
     fc.property(fixture, fc.nat(), ({ chunks, usage }, cut) => {
       const bytes = Buffer.concat(chunks)
       const seen = read([bytes.subarray(0, cut % bytes.length)]).usage
@@ -87,7 +87,7 @@ t.test('skimming whole events reads the same as scanning them one by one', async
   })
   // Runs of one shape, which is what the comparison of gaps works on.
   const stream = fc.array(fc.tuple(event, fc.array(fc.tuple(text, fc.oneof(fc.nat(200), text)))))
-  fc.assert(
+  await fc.assert(
     fc.property(stream, (groups) => {
       const events = groups.flatMap(([first, others]) =>
         [[first.choices[0].delta.content, first.id], ...others].map(([content, id]) => {
@@ -109,7 +109,7 @@ t.test('damaged and random bytes give no crash and no negative or unsafe count',
     { arbitrary: damaged(samples), weight: 9 },
     fc.uint8Array({ size: 'medium' }).map(Buffer.from)
   )
-  fc.assert(
+  await fc.assert(
     fc.property(bytes, pieceSizes, fc.boolean(), (body, sizes, isEager) => {
       const { usage, generatedTokens } = isEager ? readEagerly(inPieces(body, ...sizes)) : read([body])
       for (const value of [generatedTokens, ...Object.values(usage ?? {})]) {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { UsageEventFilter } from '../../lib/usage/usage-event-filter.js'
 import { damaged, pieceSizes, runs } from '../json/fuzz.js'
@@ -44,7 +44,7 @@ t.test('the usage event goes and no other byte does, wherever the stream is cut'
 
 t.test('only events with nothing but usage go, at any chunking', async () => {
   const events = fc.array(fc.constantFrom(...KEPT, ...REMOVED))
-  fc.assert(
+  await fc.assert(
     fc.property(events, fc.constantFrom('\n', '\r\n', '\r'), pieceSizes, (stream, lineEnd, sizes) => {
       const join = (list) => list.join('').replaceAll('\n', lineEnd)
       const output = filtered(inPieces(Buffer.from(join(stream)), ...sizes))
@@ -74,7 +74,7 @@ t.test('an unfinished event waits only while it is short and shows no choice', a
 
 t.test('damaged streams lose at most their usage events, whatever the chunking', async () => {
   const sample = Buffer.concat(openaiChatStream().chunks)
-  fc.assert(
+  await fc.assert(
     fc.property(damaged([sample]), pieceSizes, (bytes, sizes) => {
       const output = filtered([bytes])
       assert.equal(filtered(inPieces(bytes, ...sizes)), output)

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { Cluster } from 'ioredis'
 import t from 'tap'
 import { MemoryLedger } from '../../lib/ledger/memory/memory-ledger.js'
@@ -71,7 +71,7 @@ await t.test('holds in different partitions get the answers that one memory ledg
     holds: fc.tuple(someHold, someHold, someHold, someHold)
   })
   let run = 0
-  const property = fc.asyncProperty(fc.array(call, { size: 'medium', maxLength: 12 }), async (calls) => {
+  const property = fc.property(fc.array(call, { size: 'medium', maxLength: 12 }), async (calls) => {
     const memory = new MemoryLedger(clock)
     run++
     for (const { verb, holds } of calls) {

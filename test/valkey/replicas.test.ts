@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import t from 'tap'
 import { MemoryLedger } from '../../lib/ledger/memory/memory-ledger.js'
 import { calendar, DAY, hold, HOUR, MINUTE, slidingWindow, tokenBucket } from '../ledger/fixture.js'
@@ -118,7 +118,7 @@ t.test('with settings that change, two replicas together decide as one memory le
     number: fc.nat(60)
   })
   let run = 0
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.constantFrom(...kinds),
     fc.array(step, { size: 'medium' }),
     async (settings, steps) => {

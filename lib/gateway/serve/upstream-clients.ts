@@ -27,7 +27,8 @@ class UpstreamClient {
       highWaterMark: SOCKET_BUFFER_BYTES
     }
     // No cap on connections: each open stream takes one for minutes, and others would queue behind it.
-    this.agent = new Agent({ connect })
+    // No HTTP/2: reusing a body's buffer and repeating a call both rest on a call having its own socket.
+    this.agent = new Agent({ connect, allowH2: false })
     this.targets = targets.map((target) => {
       // Left to itself, undici checks the certificate against `Host`, which a client may have chosen.
       const name = serverName ?? new URL(target.origin).hostname

@@ -148,7 +148,8 @@ export class ResponseTap extends Readable {
     this.gatheredBytes = 0
     if (gatheredBytes < gathered.length * LARGE_CHUNK_BYTES) return this.receive(join(gathered))
 
-    hastenScavenge(gatheredBytes)
+    // Reading events fills the heap by itself.
+    if (!this.options.meter.reader.streamed) hastenScavenge(gatheredBytes)
     // A pipe would pause at each chunk. Given them all, the response makes one write of them, with no copy.
     const takesAll = this.isPiped && this.readableFlowing
     for (const chunk of gathered) {

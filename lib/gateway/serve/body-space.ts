@@ -3,7 +3,6 @@
  * body. Only the gateway can do so, because only it knows when the bytes have left.
  */
 import { channel } from 'node:diagnostics_channel'
-import { MessageChannel } from 'node:worker_threads'
 import { copyInto } from '../../joiner.js'
 import type { BodySpace } from '../../plugin/body-buffer.js'
 import { hastenScavenge } from '../../plugin/scavenge.js'
@@ -22,10 +21,6 @@ const spares: ArrayBufferLike[] = []
 /** A tracer that listens here may keep the bytes. */
 const sentChunks = channel('undici:request:bodyChunkSent')
 
-/** Memory that is transferred to a closed port is freed at once, not at a later garbage collection. */
-const { port1: closedPort } = new MessageChannel()
-closedPort.close()
-
 function spaceFor(length: number): ArrayBufferLike {
   const capacity = 2 ** Math.ceil(Math.log2(length))
   const index = spares.findIndex((spare) => spare.byteLength === capacity)
@@ -38,11 +33,10 @@ function spaceFor(length: number): ArrayBufferLike {
 function adopt(chunks: readonly Buffer[], length: number): Buffer | undefined {
   if (length < SMALLEST_BYTES || length > LARGEST_BYTES) return undefined
   const body = copyInto(Buffer.from(spaceFor(length), 0, length), chunks)
-  const unshared = chunks.filter((chunk) => chunk.length === chunk.buffer.byteLength)
-  closedPort.postMessage(
-    null,
-    unshared.map((chunk) => chunk.buffer as ArrayBuffer)
-  )
+  for (const { buffer, length } of chunks) {
+    // This frees a chunk's memory at once, not at a later garbage collection.
+    if (length === buffer.byteLength) (buffer as ArrayBuffer).transfer(0)
+  }
   lent.add(body)
   return body
 }

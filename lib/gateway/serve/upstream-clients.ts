@@ -3,8 +3,7 @@ import { Readable } from 'node:stream'
 import { Agent, type Dispatcher } from 'undici'
 import type { Upstream } from '../description.js'
 import { bodySpace, SOCKET_BUFFER_BYTES } from './body-space.js'
-
-type Callback = (error: Error | null, response: Dispatcher.ResponseData) => void
+import { UpstreamCall, type OnAnswer } from './upstream-call.js'
 
 interface Target {
   readonly origin: string
@@ -37,7 +36,7 @@ class UpstreamClient {
     this.totalWeight = targets.reduce((sum, { weight }) => sum + weight, 0)
   }
 
-  request(options: Dispatcher.RequestOptions, done: Callback): void {
+  request(options: Dispatcher.RequestOptions, done: OnAnswer): void {
     const { body } = options
     options.headersTimeout = options.bodyTimeout = this.upstream.readTimeoutMs
     if (body instanceof Readable) {
@@ -52,13 +51,14 @@ class UpstreamClient {
     return this.agent.destroy()
   }
 
-  private attempt(options: Dispatcher.RequestOptions, retriesLeft: number, done: Callback): void {
+  private attempt(options: Dispatcher.RequestOptions, retriesLeft: number, done: OnAnswer): void {
     const { origin, servername } = this.nextTarget()
-    this.agent.request(Object.assign(options, { origin, servername }), (error, response) => {
+    const call = new UpstreamCall((error, answer) => {
       if (error && retriesLeft > 0 && isSafeToRepeat(error, options))
         this.attempt(options, retriesLeft - 1, done)
-      else done(error, response)
+      else done(error, answer)
     })
+    this.agent.dispatch(Object.assign(options, { origin, servername }), call)
   }
 
   /** Smooth weighted round robin: a heavy target's turns are spread out. */
@@ -111,7 +111,7 @@ export class UpstreamClients {
     return origin
   }
 
-  request(options: Dispatcher.RequestOptions, done: Callback): void {
+  request(options: Dispatcher.RequestOptions, done: OnAnswer): void {
     this.clients.get(options.origin)!.request(options, done)
   }
 

@@ -148,7 +148,7 @@ function responseReader(
     // A small body has usually come in the same packet as its headers, and is there a tick later.
     process.nextTick(() => {
       if (stream.readableLength !== length) return sendStream()
-      const bytes = stream.read() as Buffer
+      const bytes = stream.read(length) as Buffer
       // With a reader, it ends a turn sooner.
       stream.on('error', () => {}).on('data', () => {})
       // The answers of one turn go out together, which costs less than one between each two reads.

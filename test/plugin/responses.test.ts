@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import zlib from 'node:zlib'
 import * as fc from 'fast-check'
 import t from 'tap'
+import { Agent, DecoratorHandler } from 'undici'
 import { FIXTURES, inPieces, openaiChat, openaiChatStream } from '../support/provider-fixtures.js'
 import { open, send, sends, startProxy, tokenFilter, until } from '../support/proxy.js'
 
@@ -25,6 +26,29 @@ function inTurns(headers, pieces) {
     response.end()
   }
 }
+
+t.test(
+  'a small answer that the transport hands over in several chunks passes whole, and counts',
+  async (t) => {
+    class InPieces extends DecoratorHandler {
+      onResponseData(controller, chunk) {
+        for (const piece of inPieces(chunk, 100)) super.onResponseData(controller, piece)
+      }
+    }
+    const undici = new Agent().compose(
+      (dispatch) => (options, handler) => dispatch(options, new InPieces(handler))
+    )
+    t.teardown(() => undici.destroy())
+    const fixture = openaiChat({ usage: { input: 10, output: 20 } })
+    const { post, records } = await startProxy(t, {
+      filters: filters(),
+      handle: sends(fixture),
+      proxy: { undici }
+    })
+    t.equal((await post()).text, Buffer.concat(fixture.chunks).toString())
+    t.equal(records[0].cost, 30)
+  }
+)
 
 t.test('every format and encoding passes unchanged, and is settled before the next request', async (t) => {
   const { post, upstream, records } = await startProxy(t, { filters: filters() })

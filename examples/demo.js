@@ -1,7 +1,6 @@
 // npm start [-- --traffic], where --traffic is for the mock model only
 // Serves examples/gateway.yml on loopback, in front of a mock model or, with UPSTREAM_URL, a real provider.
 import { randomBytes } from 'node:crypto'
-import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { startGateway } from 'fastify-praxis-rate-limit/gateway'
 import { startDemoTraffic } from './demo-traffic.js'
@@ -41,7 +40,7 @@ async function main() {
     urls: [url],
     adminUrl,
     stop
-  } = await startGateway(fileURLToPath(new URL('gateway.yml', import.meta.url)), {
+  } = await startGateway(`${import.meta.dirname}/gateway.yml`, {
     env,
     adminToken,
     port: PORT ? Number(PORT) : undefined,

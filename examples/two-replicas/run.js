@@ -4,7 +4,6 @@
 import { spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
 import Fastify from 'fastify'
 
 const model = Fastify()
@@ -16,7 +15,7 @@ model.post('/v1/chat/completions', () => ({
 const env = { ...process.env, UPSTREAM_URL: await model.listen({ host: '127.0.0.1', port: 0 }) }
 
 async function startReplica(name) {
-  const file = fileURLToPath(new URL('replica.js', import.meta.url))
+  const file = `${import.meta.dirname}/replica.js`
   const child = spawn(process.execPath, [file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
   process.once('exit', () => child.kill())
   for await (const line of createInterface(child.stdout)) {

@@ -1,10 +1,9 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
 import { basename, extname, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import type { FastifyInstance } from 'fastify'
 
-const PAGE_FOLDER = fileURLToPath(new URL('page', import.meta.url))
+const PAGE_FOLDER = join(import.meta.dirname, 'page')
 const CHART_FILES = ['uplot/dist/uPlot.esm.js', 'uplot/dist/uPlot.min.css']
 
 const CONTENT_TYPES: Readonly<Record<string, string>> = {

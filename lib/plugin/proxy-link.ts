@@ -141,7 +141,9 @@ function responseReader(
       onResponse ||
       hidesUsageEvent ||
       !(length > 0 && length <= SMALL_BODY_BYTES) ||
-      !headers['content-type']
+      !headers['content-type'] ||
+      // With a buffer, Node refuses a file name outside ASCII.
+      headers['content-disposition']
     ) {
       return sendStream()
     }

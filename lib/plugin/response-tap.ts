@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks'
 import { Readable } from 'node:stream'
 import { json, text } from 'node:stream/consumers'
 import type { Clock } from '../clock.js'
@@ -47,6 +48,8 @@ export class ResponseTap extends Readable {
   private gathered: Buffer[] = []
   private gatheredBytes = 0
   private cancelTimer: (() => void) | undefined
+  /** The source ends in the async context of whichever request opened its connection. */
+  private readonly scope = new AsyncResource('PRAXIS_RESPONSE')
 
   constructor(
     private readonly source: Readable,
@@ -204,9 +207,11 @@ export class ResponseTap extends Readable {
     this.isOver = true
     this.cancelTimer?.()
     const { meter, onEnd } = this.options
-    meter.end((reading) => {
-      onEnd(reading, wasCut && meter.reader.streamed)
-      if (!this.isDetached) endForClient()
-    })
+    meter.end((reading) =>
+      this.scope.runInAsyncScope(() => {
+        onEnd(reading, wasCut && meter.reader.streamed)
+        if (!this.isDetached) endForClient()
+      })
+    )
   }
 }

@@ -2,20 +2,32 @@
 import assert from 'node:assert/strict'
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { once } from 'node:events'
-import { buffer } from 'node:stream/consumers'
+import { connect } from 'node:net'
+import { buffer, text } from 'node:stream/consumers'
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import * as fc from 'fast-check'
 import { Registry } from 'prom-client'
 import t from 'tap'
 import { createGateway } from '../../lib/gateway/index.js'
-import { inPieces, openaiChatStream } from '../support/provider-fixtures.js'
-import { open, startUpstream, until, uses } from '../support/proxy.js'
+import { inPieces, openaiChat, openaiChatStream } from '../support/provider-fixtures.js'
+import { CHAT, open, send, startUpstream, until, uses } from '../support/proxy.js'
 import { kong, serve, tempFile, tokenPlugin } from './support.js'
 
 const STREAMED = { model: 'gpt-test', max_tokens: 50, stream: true, stream_options: { include_usage: true } }
 const stream = openaiChatStream({ texts: Array(300).fill('tide '), usage: { input: 40, output: 300 } })
 const events = Buffer.concat(stream.chunks)
 const counted = [tokenPlugin({ capacity: 1e9 })]
+const small = Buffer.concat(openaiChat().chunks).toString()
+
+/** An upstream handler that sends these bytes, which Node's server might refuse to. */
+const sendsRaw =
+  (headers, body) =>
+  (_request, { socket }) =>
+    socket.end(
+      ['HTTP/1.1 200 OK', 'content-type: application/json', 'connection: close', ...headers, '', body].join(
+        '\r\n'
+      )
+    )
 
 for (const [name, plugins] of Object.entries({ counted, uncounted: [] })) {
   t.test(name, async (t) => {
@@ -68,6 +80,56 @@ for (const [name, plugins] of Object.entries({ counted, uncounted: [] })) {
       t.equal((await buffer(answer)).length, written)
     })
 
+    t.test('an answer that announces trailers reaches a client that cannot be sent any', async (t) => {
+      const gateway = await serve(t, kong({ plugins }))
+      gateway.upstream.handle = sendsRaw(['trailer: x-sum', `content-length: ${small.length}`], small)
+      t.match(await gateway.chat(), { status: 200, text: small })
+
+      const chunked = `${small.length.toString(16)}\r\n${small}\r\n0\r\nx-sum: 1\r\n\r\n`
+      gateway.upstream.handle = sendsRaw(['trailer: x-sum', 'transfer-encoding: chunked'], chunked)
+      const client = connect(new URL(gateway.url).port, '127.0.0.1')
+      client.write(`POST ${CHAT} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: 2\r\n\r\n{}`)
+      t.equal((await text(client)).split('\r\n\r\n')[1], small)
+    })
+
+    t.test('a file name outside ASCII passes as it is', async (t) => {
+      const disposition = 'attachment; filename="中Ċ.json"'
+      const handle = sendsRaw(
+        [`content-length: ${small.length}`, `content-disposition: ${disposition}`],
+        small
+      )
+      const answer = await (await serve(t, kong({ plugins }), { handle })).chat()
+      t.equal(answer.text, small)
+      t.equal(Buffer.from(answer.headers['content-disposition'], 'latin1').toString(), disposition)
+    })
+
+    t.test("a body that is not HTTP is the upstream's fault", async (t) => {
+      const handle = sendsRaw(['transfer-encoding: chunked'], 'not a size\r\n')
+      t.equal((await (await serve(t, kong({ plugins }), { handle })).chat()).status, 502)
+    })
+
+    t.test("hooks have their own request's async context on a connection that another opened", async (t) => {
+      const upstream = await startUpstream(t, async (_request, response) => {
+        response.writeHead(200, stream.headers).write(events)
+        await setTimeout(5)
+        response.end()
+      })
+      const context = new AsyncLocalStorage()
+      const seen = { onSend: [], onResponse: [] }
+      const app = createGateway((await tempFile(t, kong({ plugins }))).file, {
+        env: { UPSTREAM: upstream.url },
+        logger: false,
+        registry: new Registry()
+      })
+      t.teardown(() => app.close())
+      app.addHook('onRequest', (request, _reply, done) => context.run(request.headers.caller, done))
+      for (const hook in seen) app.addHook(hook, async () => void seen[hook].push(context.getStore()))
+      const url = await app.listen({ port: 0, host: '127.0.0.1' })
+      const callers = [...'abcd']
+      for (const caller of callers) await send(url, { body: STREAMED, headers: { caller } })
+      t.same(seen, { onSend: callers, onResponse: callers })
+    })
+
     t.test('early hints are not taken for the answer', async (t) => {
       const gateway = await serve(t, kong({ plugins }), {
         handle(request, response) {
@@ -97,21 +159,4 @@ t.test("a client that leaves an uncounted stream closes the upstream's connectio
   const [answer] = await once(open(gateway.url, { body: {} }), 'response')
   answer.destroy()
   await t.resolves(until(() => gateway.seen().response.closed))
-})
-
-t.test("hooks see their own request's async context on a connection that another opened", async (t) => {
-  const upstream = await startUpstream(t)
-  const app = createGateway((await tempFile(t, kong())).file, {
-    env: { UPSTREAM: upstream.url },
-    logger: false,
-    registry: new Registry()
-  })
-  t.teardown(() => app.close())
-  const context = new AsyncLocalStorage()
-  const seen = []
-  app.addHook('onRequest', (request, _reply, done) => context.run(request.url, done))
-  app.addHook('onSend', (_request, _reply, _payload, done) => done(void seen.push(context.getStore())))
-  const paths = ['/a', '/b', '/c', '/d']
-  for (const path of paths) await app.inject(path)
-  t.same(seen, paths)
 })

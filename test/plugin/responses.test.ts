@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { once } from 'node:events'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import zlib from 'node:zlib'
@@ -49,6 +50,32 @@ t.test(
     t.equal(records[0].cost, 30)
   }
 )
+
+t.test('a small answer with a file name outside ASCII passes', async (t) => {
+  const body = Buffer.concat(openaiChat().chunks).toString()
+  const head = `content-type: application/json\r\ncontent-length: ${body.length}\r\ncontent-disposition: attachment; filename="中"`
+  const handle = (_request, { socket }) => socket.end(`HTTP/1.1 200 OK\r\n${head}\r\n\r\n${body}`)
+  const { post } = await startProxy(t, { filters: filters(), handle })
+  t.match(await post(), { status: 200, text: body })
+})
+
+t.test("onUsage has its own request's async context on a connection that another opened", async (t) => {
+  const context = new AsyncLocalStorage()
+  const seen = []
+  const { post, upstream } = await startProxy(t, {
+    filters: filters(),
+    onUsage: () => seen.push(context.getStore()),
+    before: (app) =>
+      app.addHook('onRequest', (request, _reply, done) => context.run(request.headers.caller, done))
+  })
+  const { headers, chunks } = openaiChatStream()
+  const callers = [...'abcdef']
+  for (const [n, caller] of callers.entries()) {
+    upstream.handle = n % 2 ? sends(openaiChat()) : inTurns(headers, chunks)
+    await post({}, { headers: { caller } })
+  }
+  t.same(seen, callers)
+})
 
 t.test('every format and encoding passes unchanged, and is settled before the next request', async (t) => {
   const { post, upstream, records } = await startProxy(t, { filters: filters() })

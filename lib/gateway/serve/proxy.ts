@@ -20,7 +20,7 @@ export function handleError(error: FastifyError, request: FastifyRequest, reply:
   const status = error.statusCode ?? 500
   if (status === 400) return sendError(reply, status, 'Bad request')
   if (status > 400 && status < 500) return sendError(reply, status, STATUS_CODES[status] ?? 'Refused')
-  if (error.code?.startsWith('UND_ERR_') || error.code === 'ECONNRESET') {
+  if (error.code?.startsWith('UND_ERR_') || error.code === 'ECONNRESET' || error.name === 'HTTPParserError') {
     // An answer that broke before its first byte has left its headers behind. Early Fastify 5 clears only its own copy.
     if (!reply.raw.headersSent) reply.raw.removeHeader('content-encoding')
     return sendUpstreamFailure(reply.removeHeader('content-encoding'), error)
@@ -51,7 +51,7 @@ export function registerProxy(
     rewriteRequestHeaders: (request, headers) => addForwarding(exchangeOf(request), headers),
     rewriteHeaders(headers, request) {
       exchangeOf(request).editResponse?.(headers)
-      return headers
+      return sendable(headers)
     },
     onError: (reply, { error }) => sendUpstreamFailure(reply as FastifyReply, error)
   }
@@ -84,6 +84,14 @@ export function registerProxy(
     // The proxy's own handler would parse the URL three times more, to work out a path that we already have.
     preHandler: forward as unknown as FastifyHttpProxyOptions['preHandler']
   })
+}
+
+function sendable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  // Trailers are not passed on, and Node throws if a response that is not chunked announces them.
+  if (headers.trailer !== undefined) delete headers.trailer
+  if (headers['content-disposition'] === undefined) return headers
+  // Node garbles a file name outside ASCII when the length comes before it.
+  return { 'content-disposition': undefined, ...headers }
 }
 
 function addForwarding(exchange: Exchange, headers: IncomingHttpHeaders): IncomingHttpHeaders {

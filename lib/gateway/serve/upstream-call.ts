@@ -64,16 +64,17 @@ export class UpstreamCall extends AsyncResource implements Dispatcher.DispatchHa
 
   onResponseEnd(): void {
     this.flush()
-    this.body!.push(null)
+    this.runInAsyncScope(() => this.body!.push(null))
   }
 
   onResponseError(_controller: Controller, error: Error): void {
-    this.flush()
-    // undici is still in the middle of its queue, which a repeated call would enter.
-    queueMicrotask(() => {
-      if (this.body) this.body.on('error', () => {}).destroy(error)
-      else this.runInAsyncScope(this.onAnswer, null, error)
-    })
+    // After any chunks, and not while undici is in the middle of the queue that a repeated call would enter.
+    this.runInAsyncScope(() => process.nextTick(() => this.fail(error)))
+  }
+
+  private fail(error: Error): void {
+    if (this.body) this.body.on('error', () => {}).destroy(error)
+    else this.onAnswer(error)
   }
 
   private readonly flush = (): void => {

@@ -21,7 +21,6 @@ export class CalendarPeriod implements Counter<Settings> {
   constructor(private readonly clock: Clock) {}
 
   configure(settings: Settings): void {
-    // At once, so that no request waits for the time zone library to load.
     this.current = periodAround(settings.period, settings.timeZone, this.clock.wallNow())
     this.settings = settings
   }

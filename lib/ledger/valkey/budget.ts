@@ -72,8 +72,6 @@ export class StoredBudget implements Budget {
     const { algorithm } = (this.spec = spec)
     this.setting = settingOf(algorithm)
     this.events = events
-    // At once, so that no request waits for the time zone library to load.
-    if (algorithm.kind === 'calendar') this.boundaries(algorithm, Date.now())
     if (algorithm.kind === 'token_bucket' && algorithm.refillPerSecond !== this.rates.at(-1)?.perSecond) {
       this.rates = [...this.rates, { from: now, perSecond: algorithm.refillPerSecond }].slice(
         -MOST_REMEMBERED_RATES
